@@ -1,0 +1,127 @@
+use std::time::Duration;
+
+use crate::oci::DecodeError;
+use crate::rules::{Fact, Report, Severity, Verdict};
+use crate::text::printable;
+
+/// Whose fault an [`Error`] is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The registry wants other credentials.
+    Unauthorized,
+    /// The registry knows the caller and refuses.
+    Forbidden,
+    /// There is no such image or object.
+    NotFound,
+    /// The registry asks for fewer requests.
+    RateLimited,
+    /// The network or a server failed. It may pass.
+    Unavailable,
+    /// The input or the answer is malformed, or past a limit.
+    Invalid,
+    /// The reference names a chart, a signature or some other artifact.
+    NotAnImage,
+    /// A local file or program failed.
+    Local,
+}
+
+/// Why something could not be read or written. An incompatible image is a [`Report`], never this.
+///
+/// Its text holds no credentials, presigned URLs or control characters.
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    pub(crate) kind: ErrorKind,
+    message: String,
+    help: Option<String>,
+    pub(crate) status: Option<u16>,
+    pub(crate) retry_after: Option<Duration>,
+    /// Trying again at once would only repeat a long wait or a settled failure.
+    pub(crate) is_final: bool,
+}
+
+impl Error {
+    /// An error with the usual next step for its kind.
+    pub fn new(kind: ErrorKind, message: impl AsRef<str>) -> Self {
+        let message = printable(message.as_ref()).into_owned();
+        Self { kind, message, help: None, status: None, retry_after: None, is_final: false }
+    }
+
+    /// Replaces the next step.
+    pub fn with_help(self, help: impl AsRef<str>) -> Self {
+        Self { help: Some(printable(help.as_ref()).into_owned()), ..self }
+    }
+
+    pub(crate) fn invalid(message: impl AsRef<str>) -> Self {
+        Self::new(ErrorKind::Invalid, message)
+    }
+
+    pub(crate) fn file(action: &str, path: &std::path::Path, cause: &std::io::Error) -> Self {
+        let kind = if cause.kind() == std::io::ErrorKind::NotFound { ErrorKind::NotFound } else { ErrorKind::Local };
+        Self::new(kind, format!("cannot {action} {}: {cause}", path.display()))
+            .with_help("check the path and its permissions")
+    }
+
+    /// Whose fault it is.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// How long the registry asked to be left alone.
+    pub fn retry_after(&self) -> Option<Duration> {
+        self.retry_after
+    }
+
+    /// The next step to take.
+    pub fn help(&self) -> &str {
+        self.help.as_deref().unwrap_or(match self.kind {
+            ErrorKind::Unauthorized | ErrorKind::Forbidden => "log in as someone who may use it",
+            ErrorKind::NotFound => "check the name and the tag",
+            ErrorKind::RateLimited => "wait, or log in for a higher limit",
+            ErrorKind::Unavailable => "check the address, the network and HTTPS_PROXY, then try again",
+            ErrorKind::Invalid => "correct the input, or make it again with the tool that wrote it",
+            ErrorKind::NotAnImage => "name a container image instead",
+            ErrorKind::Local => "check the free disk space and the permissions",
+        })
+    }
+
+    /// The report that stands in for a check that this error prevented.
+    pub fn to_report(&self) -> Report {
+        let is_artifact = self.kind == ErrorKind::NotAnImage;
+        let fact = Fact::Unreadable { is_artifact, message: &self.message, help: self.help() };
+        Report::unjudged(Verdict::Unknown, fact.finding(Severity::Error))
+    }
+
+    pub(crate) fn is_transient(&self) -> bool {
+        matches!(self.kind, ErrorKind::Unavailable | ErrorKind::RateLimited)
+    }
+
+    pub(crate) fn is_refusal(&self) -> bool {
+        matches!(self.kind, ErrorKind::Unauthorized | ErrorKind::Forbidden)
+    }
+
+    /// Puts `context` in front of the message.
+    pub(crate) fn about(self, context: impl std::fmt::Display) -> Self {
+        Self { message: format!("{}: {}", printable(&context.to_string()), self.message), ..self }
+    }
+}
+
+impl From<DecodeError> for Error {
+    fn from(error: DecodeError) -> Self {
+        Self::invalid(error.0)
+    }
+}
+
+/// An `io::Error` that wraps one of ours, as a reader over a download gives, is unwrapped.
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        error.downcast().unwrap_or_else(|error| Self::new(ErrorKind::Local, error.to_string()))
+    }
+}
+
+impl From<tokio::task::JoinError> for Error {
+    fn from(error: tokio::task::JoinError) -> Self {
+        Self::new(ErrorKind::Local, format!("a background task failed: {error}"))
+    }
+}

@@ -1,0 +1,14 @@
+//! Bounds on what is read from outside. Input past one of them is refused with its name.
+
+/// Bytes in a manifest or an index.
+pub const MANIFEST_BYTES: u64 = 4 << 20;
+/// Bytes in an image config.
+pub const CONFIG_BYTES: u64 = 16 << 20;
+/// Bytes in a node list or a workload file.
+pub const KUBERNETES_FILE_BYTES: u64 = 256 << 20;
+
+pub(crate) const INDEX_ENTRIES: usize = 1024;
+pub(crate) const INDEX_DEPTH: usize = 8;
+/// Entries in all of an image's indexes together, since nesting multiplies the limit of one.
+pub(crate) const IMAGE_ENTRIES: usize = 4096;
+pub(crate) const REDIRECTS: usize = 10;

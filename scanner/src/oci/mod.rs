@@ -1,0 +1,28 @@
+//! Digests, references, indexes, manifests and configs. Pure: no file, socket or clock.
+
+mod config;
+mod digest;
+mod document;
+pub mod media_type;
+mod platform;
+mod reference;
+
+pub(crate) use config::{ImageConfig, Process};
+pub use digest::{Digest, Hasher};
+pub use document::{Content, Descriptor, Document, Manifest};
+pub use platform::Platform;
+pub use reference::{Reference, Version, is_registry_name, is_repository_name};
+
+/// Why some bytes or a name could not be decoded.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct DecodeError(pub(crate) String);
+
+/// Go writes an empty list or map as `null`.
+fn null_as_default<'de, D, T>(deserializer: D) -> Result<T, D::Error>
+where
+    D: serde::Deserializer<'de>,
+    T: serde::Deserialize<'de> + Default,
+{
+    serde::Deserialize::deserialize(deserializer).map(Option::unwrap_or_default)
+}

@@ -1,0 +1,139 @@
+use std::fmt;
+use std::str::FromStr;
+
+use super::{DecodeError, Digest};
+use crate::text::excerpt;
+
+/// What names a manifest within a repository.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum Version {
+    /// A name that can move.
+    Tag(String),
+    /// A name that cannot.
+    Digest(Digest),
+}
+
+impl FromStr for Version {
+    type Err = DecodeError;
+
+    fn from_str(text: &str) -> Result<Self, DecodeError> {
+        if text.contains(':') {
+            return text.parse().map(Self::Digest);
+        }
+        let is_tag = (1..=128).contains(&text.len())
+            && !text.starts_with(['.', '-'])
+            && text.bytes().all(|b| b.is_ascii_alphanumeric() || matches!(b, b'_' | b'.' | b'-'));
+        is_tag.then(|| Self::Tag(text.to_owned())).ok_or_else(|| {
+            DecodeError(format!(
+                "`{}` is not a tag: use up to 128 letters, digits, `_`, `.` and `-`",
+                excerpt(text, 80)
+            ))
+        })
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Tag(tag) => f.write_str(tag),
+            Self::Digest(digest) => digest.fmt(f),
+        }
+    }
+}
+
+/// An image in a registry, with Docker Hub's short names filled in.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Reference {
+    /// Host and port, such as `docker.io`.
+    pub registry: String,
+    /// Such as `library/nginx`.
+    pub repository: String,
+    /// The digest if one was given, else the tag, else `latest`.
+    pub version: Version,
+}
+
+impl FromStr for Reference {
+    type Err = DecodeError;
+
+    fn from_str(text: &str) -> Result<Self, DecodeError> {
+        let invalid = |why: &str| DecodeError(format!("`{}` is not an image reference: {why}", excerpt(text, 200)));
+        if text.contains("://") {
+            return Err(invalid("leave out the scheme"));
+        }
+        let (name, digest) = text.split_once('@').map_or((text, None), |(name, digest)| (name, Some(digest)));
+        let (name, tag) = name.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).unwrap_or((name, "latest"));
+        let tag: Version = tag.parse()?;
+        let version = digest.map_or(Ok(tag), |digest| digest.parse().map(Version::Digest))?;
+        let (registry, path) = name
+            .split_once('/')
+            .filter(|(first, _)| first.contains(['.', ':']) || *first == "localhost")
+            .unwrap_or(("docker.io", name));
+        let registry = match registry.to_ascii_lowercase().as_str() {
+            "index.docker.io" | "registry-1.docker.io" => "docker.io".to_owned(),
+            other if is_registry_name(other) => other.to_owned(),
+            _ => return Err(invalid("the registry must be a host name, with an optional port")),
+        };
+        if !is_repository_name(path) {
+            return Err(invalid("a repository has only lower-case letters and digits, joined by `.`, `_`, `-` or `/`"));
+        }
+        let prefix = if registry == "docker.io" && !path.contains('/') { "library/" } else { "" };
+        Ok(Self { registry, repository: format!("{prefix}{path}"), version })
+    }
+}
+
+impl fmt::Display for Reference {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let separator = if matches!(self.version, Version::Tag(_)) { ':' } else { '@' };
+        write!(f, "{}/{}{separator}{}", self.registry, self.repository, self.version)
+    }
+}
+
+/// Whether `name` is a valid repository path, and so cannot climb out of a URL.
+pub fn is_repository_name(name: &str) -> bool {
+    let is_word = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    name.len() <= 255
+        && name.split('/').all(|part| {
+            part.starts_with(is_word)
+                && part.ends_with(is_word)
+                && part.split(is_word).all(|gap| matches!(gap, "." | "_" | "__") || gap.bytes().all(|b| b == b'-'))
+        })
+}
+
+/// Whether `name` is a host with an optional port, and nothing else that a URL could hold.
+pub fn is_registry_name(name: &str) -> bool {
+    let (host, port) = name.rsplit_once(':').filter(|_| !name.ends_with(']')).unwrap_or((name, "443"));
+    let is_label = |label: &str| !label.is_empty() && label.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'-');
+    let is_host = match host.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
+        Some(address) => address.parse::<std::net::Ipv6Addr>().is_ok(),
+        None => host.len() <= 253 && host.split('.').all(is_label),
+    };
+    is_host && !port.starts_with('+') && port.parse::<u16>().is_ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn short_names_expand_as_docker_expands_them() {
+        let digest = Digest::of(b"");
+        for (given, full) in [
+            ("nginx", "docker.io/library/nginx:latest".to_owned()),
+            ("team/app:v1", "docker.io/team/app:v1".to_owned()),
+            ("index.docker.io/nginx:1", "docker.io/library/nginx:1".to_owned()),
+            ("localhost/app", "localhost/app:latest".to_owned()),
+            ("[::1]:5000/a/b", "[::1]:5000/a/b:latest".to_owned()),
+            (&format!("Reg.io:5000/app:v1@{digest}"), format!("reg.io:5000/app@{digest}")),
+        ] {
+            assert_eq!(given.parse::<Reference>().unwrap().to_string(), full);
+        }
+    }
+
+    #[test]
+    fn malformed_references_are_refused() {
+        for text in ["", "App", "reg.io/a/../b", "reg.io/a:", "https://reg.io/a", "a@sha256:12", "reg.io:x/a", "a b"] {
+            assert!(text.parse::<Reference>().is_err(), "{text}");
+        }
+    }
+}

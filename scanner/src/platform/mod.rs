@@ -1,0 +1,20 @@
+//! Windows releases, CPU architectures, runtimes, and the hosts made of them. Pure: no file, socket or clock.
+
+mod cpu;
+mod host;
+mod release;
+mod runtime;
+mod spelling;
+mod version;
+
+pub use cpu::Cpu;
+pub use host::{Edition, Host, Isolation, System, WindowsHost};
+pub use release::{RELEASES, Release};
+pub(crate) use release::{SERVER_2016, SERVER_2022, SERVER_2025};
+pub use runtime::{Runtime, RuntimeVersion};
+pub use version::WindowsVersion;
+
+/// Why a host, a version or a runtime could not be understood, and what to write instead.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct HostError(pub(crate) String);

@@ -1,0 +1,99 @@
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use serde::Deserialize;
+use url::Url;
+
+use super::{Credential, Keychain, Login, Registry, Repository};
+use crate::Error;
+use crate::oci::Reference;
+use crate::platform::Host;
+
+const STALL_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// A cloud whose identity a registry takes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Cloud {
+    /// Amazon Elastic Container Registry.
+    Ecr,
+    /// Azure Container Registry.
+    Acr,
+}
+
+/// How to reach one registry: a `[registries."HOST"]` table of `imgcompat.toml`.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+#[non_exhaustive]
+pub struct Settings {
+    /// PEM certificates to trust beside the system's.
+    pub ca_file: Option<PathBuf>,
+    /// A PEM client certificate.
+    pub client_cert: Option<PathBuf>,
+    /// Its key, if that is in another file.
+    pub client_key: Option<PathBuf>,
+    /// Speak HTTP without TLS.
+    pub plain_http: bool,
+    /// Lets a host without that cloud's name have its identity.
+    pub cloud: Option<Cloud>,
+    /// The AWS region of such a host.
+    pub region: Option<String>,
+}
+
+/// Opens repositories on any registry. Clones share connections and tokens.
+#[derive(Clone, Default)]
+pub struct Client {
+    settings: Arc<HashMap<String, Settings>>,
+    ca_file: Option<PathBuf>,
+    keychain: Keychain,
+    login: Option<(String, Credential)>,
+    registries: Arc<Mutex<HashMap<String, Arc<Registry>>>>,
+}
+
+impl Client {
+    /// `settings` is by host and port. `ca_file` serves every registry that has none of its own.
+    pub fn new(settings: HashMap<String, Settings>, ca_file: Option<PathBuf>, keychain: Keychain) -> Self {
+        Self { settings: Arc::new(settings), ca_file, keychain, ..Self::default() }
+    }
+
+    /// A client that uses `credential`, and no other, on `registry`, and on no other.
+    pub fn with_login(self, registry: &str, credential: Credential) -> Self {
+        Self { login: Some((registry.to_owned(), credential)), ..self }
+    }
+
+    /// A client that first tries these `dockerconfigjson` documents, each with a name for error messages.
+    pub fn with_pull_secrets(&self, secrets: &[(String, Vec<u8>)]) -> Self {
+        Self { keychain: self.keychain.with_secrets(secrets), ..self.clone() }
+    }
+
+    /// The repository of `reference`.
+    pub fn repository(&self, reference: &Reference) -> Result<Repository, Error> {
+        let login = match &self.login {
+            Some((registry, credential)) if *registry == reference.registry => Login::Fixed(credential.clone()),
+            _ => Login::Keychain(self.keychain.clone()),
+        };
+        Ok(self.registry(&reference.registry, None)?.repository(&reference.repository, login))
+    }
+
+    /// The repository of `reference`, asked of an imgcompat mirror as a node like `host` would ask.
+    pub fn mirrored(&self, reference: &Reference, mirror: &Url, host: &Host) -> Result<Repository, Error> {
+        let mirror = self.registry(super::transport::authority(mirror), Some(mirror))?;
+        Ok(self.repository(reference)?.through(mirror, host))
+    }
+
+    fn registry(&self, name: &str, url: Option<&Url>) -> Result<Arc<Registry>, Error> {
+        let mut registries = self.registries.lock().unwrap_or_else(PoisonError::into_inner);
+        let key = url.map_or(name, Url::as_str);
+        if let Some(registry) = registries.get(key) {
+            return Ok(Arc::clone(registry));
+        }
+        let mut settings = self.settings.get(name).cloned().unwrap_or_default();
+        settings.ca_file = settings.ca_file.or_else(|| self.ca_file.clone());
+        let registry = Arc::new(Registry::new(key, settings, STALL_TIMEOUT)?);
+        registries.insert(key.to_owned(), Arc::clone(&registry));
+        Ok(registry)
+    }
+}

@@ -1,0 +1,178 @@
+use std::sync::{Arc, PoisonError, RwLock};
+use std::time::Duration;
+
+use http::{Method, header};
+use tokio::sync::OnceCell;
+use url::Url;
+
+use super::challenge::Challenge;
+use super::memo::{Freshness, Memo};
+use super::tls::Trust;
+use super::transport::{Transport, authority, is_loopback};
+use super::{Credential, Login, Repository, Request, Secret, Settings};
+use crate::oci::is_registry_name;
+use crate::text::excerpt;
+use crate::{Error, ErrorKind};
+
+const DEFAULT_TOKEN_LIFETIME: Duration = Duration::from_secs(60);
+/// A token outlives the password behind it, so this bounds how long a revoked one keeps working.
+const LONGEST_TOKEN_USE: Duration = Duration::from_secs(300);
+
+/// One registry: its address, its connections and the tokens that it has issued.
+pub struct Registry {
+    /// The name that credentials are stored under.
+    pub(super) name: String,
+    pub(super) settings: Settings,
+    pub(super) transport: Transport,
+    given_url: Url,
+    may_lack_tls: bool,
+    url: OnceCell<Url>,
+    challenge: RwLock<Option<Challenge>>,
+    tokens: Memo<(Credential, Challenge), Secret>,
+}
+
+impl Registry {
+    /// `address` is a host with an optional port, or a URL. A bare loopback host is spoken to in plain HTTP if it has no TLS.
+    pub fn new(address: &str, settings: Settings, stall_timeout: Duration) -> Result<Self, Error> {
+        let given_url = Self::parse_address(address, &settings)?;
+        let name = Self::name_of(&given_url).to_owned();
+        Ok(Self {
+            transport: Transport::new(Trust::load(&name, &settings)?, stall_timeout),
+            may_lack_tls: !address.contains("://") && !settings.plain_http && is_loopback(&given_url),
+            name,
+            settings,
+            given_url,
+            url: OnceCell::new(),
+            challenge: RwLock::default(),
+            tokens: Memo::new(Duration::ZERO),
+        })
+    }
+
+    /// The name by which images, credentials and settings know the registry at `address`.
+    pub fn name_for(address: &str) -> Result<String, Error> {
+        Ok(Self::name_of(&Self::parse_address(address, &Settings::default())?).to_owned())
+    }
+
+    fn name_of(url: &Url) -> &str {
+        match authority(url) {
+            "registry-1.docker.io" => "docker.io",
+            other => other,
+        }
+    }
+
+    fn parse_address(address: &str, settings: &Settings) -> Result<Url, Error> {
+        let scheme = if settings.plain_http { "http" } else { "https" };
+        let whole = if address.contains("://") { address.to_owned() } else { format!("{scheme}://{address}") };
+        let is_usable = |url: &Url| {
+            matches!(url.scheme(), "http" | "https")
+                && is_registry_name(authority(url))
+                && url.username().is_empty()
+                && url.password().is_none()
+        };
+        let Some(mut url) = Url::parse(&whole).ok().filter(is_usable) else {
+            // Whatever stands before an @ is a password.
+            let shown = excerpt(address.rsplit('@').next().unwrap_or(""), 100);
+            let error = Error::invalid(format!("`{shown}` is not a registry's address"));
+            return Err(error.with_help("write HOST, HOST:PORT or https://HOST, with no user name or password"));
+        };
+        if matches!(authority(&url), "docker.io" | "index.docker.io") {
+            url.set_host(Some("registry-1.docker.io")).map_err(|error| Error::invalid(error.to_string()))?;
+        }
+        url.set_path(&format!("{}/v2/", url.path().trim_end_matches('/').trim_end_matches("/v2")));
+        Ok(url)
+    }
+
+    /// The repository `name`, used as `login`.
+    pub fn repository(self: &Arc<Self>, name: &str, login: Login) -> Repository {
+        Repository::new(Arc::clone(self), name, login)
+    }
+
+    /// The URL of the API, which ends in `/v2/`.
+    pub(super) async fn url(&self) -> Result<&Url, Error> {
+        let settle = || async {
+            let mut url = self.given_url.clone();
+            if self.may_lack_tls && !self.transport.speaks_tls(&url).await? {
+                url.set_scheme("http").map_err(|()| Error::invalid("the registry's URL has no scheme"))?;
+            }
+            Ok(url)
+        };
+        self.url.get_or_try_init(settle).await
+    }
+
+    pub(super) fn challenge(&self) -> Option<Challenge> {
+        self.challenge.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// Keeps the challenge without its scope, which belongs to one request.
+    pub(super) fn remember(&self, challenge: &Challenge) {
+        let mut general = challenge.clone();
+        if let Challenge::Bearer { scope, .. } = &mut general {
+            *scope = None;
+        }
+        *self.challenge.write().unwrap_or_else(PoisonError::into_inner) = Some(general);
+    }
+
+    /// The `Authorization` value that answers `challenge`, if `credential` has an answer.
+    pub(super) async fn answer(
+        &self,
+        challenge: &Challenge,
+        credential: &Credential,
+        freshness: Freshness,
+    ) -> Result<Option<Secret>, Error> {
+        let token = match (challenge, credential) {
+            (_, Credential::RegistryToken(token)) => token.clone(),
+            (Challenge::Basic, _) => return Ok(credential.basic_header()),
+            (Challenge::Bearer { realm, service, scope }, _) => {
+                let fetch = self.fetch_token(realm, service.as_deref(), scope.as_deref().unwrap_or(""), credential);
+                self.tokens.get((credential.clone(), challenge.clone()), freshness, fetch).await?
+            }
+        };
+        Ok(Some(Secret::new(format!("Bearer {}", token.expose()))))
+    }
+
+    async fn fetch_token(
+        &self,
+        realm: &Url,
+        service: Option<&str>,
+        scopes: &str,
+        credential: &Credential,
+    ) -> Result<(Secret, Duration), Error> {
+        if *credential != Credential::Anonymous && self.url().await?.scheme() == "https" && realm.scheme() != "https" {
+            let message = format!("its token service at {} has no TLS, so no credentials were sent", authority(realm));
+            return Err(Error::new(ErrorKind::Forbidden, message));
+        }
+        let service = service.map(|service| ("service", service));
+        let request = if let Credential::IdentityToken(token) = credential {
+            let grant = [
+                ("grant_type", "refresh_token"),
+                ("refresh_token", token.expose()),
+                ("client_id", "imgcompat"),
+                ("scope", scopes),
+            ];
+            Request::form(realm.clone(), &grant.into_iter().chain(service).collect::<Vec<_>>())
+        } else {
+            let mut url = realm.clone();
+            url.query_pairs_mut()
+                .extend_pairs(service)
+                .extend_pairs(scopes.split_whitespace().map(|scope| ("scope", scope)));
+            let request = Request::new(Method::GET, url);
+            credential
+                .basic_header()
+                .into_iter()
+                .fold(request, |request, basic| request.header(header::AUTHORIZATION, &basic))
+        };
+        let answer = self.transport.send(&request).await?.secret_json().await.map_err(|mut error| {
+            // OAuth2 reports a bad grant as 400.
+            if error.status == Some(400) {
+                error.kind = ErrorKind::Unauthorized;
+            }
+            error.about("the token service")
+        })?;
+        let token =
+            ["token", "access_token"].iter().find_map(|key| answer[key].as_str().filter(|token| !token.is_empty()));
+        let token =
+            token.ok_or_else(|| Error::invalid(format!("the token service at {} sent no token", authority(realm))))?;
+        let lifetime = answer["expires_in"].as_u64().filter(|seconds| *seconds > 0).map(Duration::from_secs);
+        Ok((Secret::new(token), lifetime.unwrap_or(DEFAULT_TOKEN_LIFETIME).min(LONGEST_TOKEN_USE)))
+    }
+}

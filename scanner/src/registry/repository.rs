@@ -1,0 +1,133 @@
+use std::sync::Arc;
+
+use http::Method;
+use http::header::{self, HeaderName};
+use url::Url;
+
+use super::session::Session;
+use super::{Blob, Login, Registry, Request, Response};
+use crate::oci::{Digest, Document, Version, media_type};
+use crate::platform::Host;
+use crate::{Error, limits};
+
+/// One repository of a registry, used as one login. Cheap to clone.
+#[derive(Clone)]
+pub struct Repository {
+    pub(super) session: Session,
+    /// The node to pose as, when the registry is an imgcompat mirror.
+    mirrored_for: Option<Host>,
+}
+
+impl Repository {
+    pub(super) fn new(registry: Arc<Registry>, name: &str, login: Login) -> Self {
+        let session = Session {
+            origin: Arc::clone(&registry),
+            registry,
+            repository: name.to_owned(),
+            login,
+            scope: format!("repository:{name}:pull"),
+            retries: true,
+            working_source: Arc::default(),
+        };
+        Self { session, mirrored_for: None }
+    }
+
+    pub(super) fn through(mut self, mirror: Arc<Registry>, host: &Host) -> Self {
+        self.session.registry = mirror;
+        self.mirrored_for = Some(host.clone());
+        self
+    }
+
+    /// The same repository with the right to push, and to mount blobs from the repository `mount_from`.
+    pub fn for_push(mut self, mount_from: Option<&str>) -> Self {
+        let source = mount_from.map(|name| format!(" repository:{name}:pull")).unwrap_or_default();
+        self.session.scope = format!("repository:{}:pull,push{source}", self.session.repository);
+        self.session.working_source = Arc::default();
+        self
+    }
+
+    /// The same repository, for a caller that has something better to do than wait out a failure.
+    pub fn without_retries(mut self) -> Self {
+        self.session.retries = false;
+        self
+    }
+
+    /// The URL of `path` below the repository, such as `tags/list`.
+    pub async fn url(&self, path: &str) -> Result<Url, Error> {
+        let mut url = self.session.registry.url().await?.clone();
+        url.set_path(&format!("{}{}/{path}", url.path(), self.session.repository));
+        if self.mirrored_for.is_some() {
+            url.query_pairs_mut().append_pair("ns", &self.session.origin.name);
+        }
+        Ok(url)
+    }
+
+    /// Sends `request` with credentials and retries. Any answer but a success is an error.
+    pub async fn send(&self, mut request: Request) -> Result<Response, Error> {
+        if let Some(host) = &self.mirrored_for {
+            request = request.header(HeaderName::from_static("x-imgcompat-host"), host.to_string());
+        }
+        if !request.is_repeatable() && self.session.registry.challenge().is_none() {
+            // A body that can be sent only once must not be what discovers the challenge.
+            self.ping().await?;
+        }
+        self.session.send(&request).await
+    }
+
+    /// Succeeds if the registry accepts the login at all.
+    pub async fn ping(&self) -> Result<(), Error> {
+        self.session.send(&Request::new(Method::GET, self.session.registry.url().await?.clone())).await.map(drop)
+    }
+
+    /// Fetches a manifest or an index, and verifies it against the digest that was asked for or announced.
+    pub async fn manifest(&self, version: &Version) -> Result<Document, Error> {
+        let response = self.ask_for_manifest(Method::GET, version).await?;
+        let expected = match version {
+            Version::Digest(digest) => Some(digest.clone()),
+            Version::Tag(_) => announced_digest(&response),
+        };
+        let content_type = response.header("content-type").map(str::to_owned);
+        let bytes = response.bytes(limits::MANIFEST_BYTES, "the manifest").await?;
+        Ok(Document::decode(bytes, content_type.as_deref(), expected.as_ref())?)
+    }
+
+    /// Confirms that a manifest exists, and gives its digest if the registry tells. Docker Hub does not count this as a pull.
+    pub async fn manifest_digest(&self, version: &Version) -> Result<Option<Digest>, Error> {
+        match self.ask_for_manifest(Method::HEAD, version).await {
+            Err(error) if error.status == Some(405) => Ok(Some(self.manifest(version).await?.digest().clone())),
+            answer => Ok(announced_digest(&answer?)),
+        }
+    }
+
+    async fn ask_for_manifest(&self, method: Method, version: &Version) -> Result<Response, Error> {
+        let request = Request::new(method, self.url(&format!("manifests/{version}")).await?);
+        self.send(request.header(header::ACCEPT, media_type::accept_header())).await
+    }
+
+    /// Confirms that a blob exists, and gives its size.
+    pub async fn blob_size(&self, digest: &Digest) -> Result<u64, Error> {
+        let url = self.url(&format!("blobs/{digest}")).await?;
+        let length = |response: &Response| response.header("content-length")?.parse().ok();
+        match self.send(Request::new(Method::HEAD, url.clone())).await.map(|response| length(&response)) {
+            Ok(Some(size)) => return Ok(size),
+            // ECR Public refuses HEAD where it allows GET, and so do URLs presigned for GET.
+            Err(error) if !matches!(error.status, Some(400 | 401 | 403 | 405 | 501)) => return Err(error),
+            _ => {}
+        }
+        let response = self.send(Request::new(Method::GET, url).header(header::RANGE, "bytes=0-0")).await?;
+        let size = match response.header("content-range") {
+            Some(range) => range.rsplit('/').next().and_then(|total| total.parse().ok()),
+            None => length(&response),
+        };
+        size.ok_or_else(|| Error::invalid(format!("the registry does not tell the size of {digest}")))
+    }
+
+    /// A blob of this repository, not yet fetched.
+    pub fn blob(&self, digest: &Digest, size: u64) -> Blob {
+        Blob::new(self.clone(), digest.clone(), size)
+    }
+}
+
+fn announced_digest(response: &Response) -> Option<Digest> {
+    response.header("docker-content-digest")?.parse().ok()
+}

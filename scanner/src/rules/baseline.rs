@@ -1,0 +1,52 @@
+use std::collections::BTreeSet;
+
+use super::{Fact, Image, Options, Report, Severity, Verdict, check};
+use crate::platform::{Cpu, Host, RELEASES, System, WindowsHost, WindowsVersion};
+
+/// Checks `image` on `hosts` and on every platform that `baseline` was built for, and fails each one that it drops.
+pub fn compare_with_baseline(
+    image: &Image,
+    baseline: &Image,
+    hosts: &[Host],
+    options: &Options,
+) -> Vec<(Host, Report)> {
+    let implied = implied_hosts(baseline).into_iter().filter(|host| !hosts.contains(host));
+    let mut reports = Vec::new();
+    for host in hosts.iter().cloned().chain(implied) {
+        let (before, mut now) = (check(baseline, &host, options), check(image, &host, options));
+        let is_native = |report: &Report| {
+            report.best.as_ref().is_some_and(|best| Cpu::of(&best.platform).architecture() == host.cpu.architecture())
+        };
+        // A fallback to 32 bits still runs, but it is not the platform that was there.
+        let is_dropped = now.verdict < before.verdict || (is_native(&before) && now.runs && !is_native(&now));
+        if is_dropped {
+            now.verdict = Verdict::Incompatible;
+            now.findings.insert(0, Fact::Dropped(&host).finding(Severity::Error));
+        }
+        if is_dropped || now.verdict == Verdict::Compatible || hosts.contains(&host) {
+            reports.push((host, now));
+        }
+    }
+    reports
+}
+
+fn implied_hosts(image: &Image) -> BTreeSet<Host> {
+    let windows = |build| System::Windows(WindowsHost::new(WindowsVersion::of_build(build)));
+    let mut hosts = BTreeSet::new();
+    for variant in image.variants() {
+        let platform = variant.platform();
+        let systems = match variant.windows_version() {
+            Some(version) => vec![windows(version.build)],
+            // Without a version it pulls on every release.
+            None if platform.is_windows() => RELEASES
+                .iter()
+                .filter(|release| release.base_tag.is_some_and(|tag| tag.starts_with("ltsc")))
+                .map(|release| windows(release.build))
+                .collect(),
+            None if platform.os.eq_ignore_ascii_case("linux") => vec![System::Linux],
+            None => Vec::new(),
+        };
+        hosts.extend(systems.into_iter().map(|system| Host::new(system, Cpu::of(&platform))));
+    }
+    hosts
+}

@@ -1,0 +1,146 @@
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Serialize, Serializer};
+
+use crate::oci::DecodeError;
+use crate::text::excerpt;
+
+macro_rules! codes {
+    ($($variant:ident $name:literal $description:literal)*) => {
+        /// The stable name of a kind of finding.
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[non_exhaustive]
+        pub enum Code { $(#[doc = $description] $variant),* }
+
+        impl Code {
+            /// Every code.
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
+
+            /// The name in output and in `--allow`, such as `image-newer-than-host`.
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$variant => $name),* }
+            }
+
+            /// What the code means, and what to do about it.
+            pub fn description(self) -> &'static str {
+                match self { $(Self::$variant => $description),* }
+            }
+        }
+    };
+}
+
+codes! {
+    ImageNewerThanHost "image-newer-than-host"
+        "The image was built on a newer Windows release than the host's. No isolation mode runs it. Rebuild on the \
+         host's base image, or use a newer node."
+    ImageOlderThanHost "image-older-than-host"
+        "Process isolation needs the host's own build, or from Server 2022 on, any build from Server 2022 up to the \
+         host's. Rebuild on the host's base image, or use Hyper-V isolation."
+    ProcessIsolationUnsupported "process-isolation-unsupported"
+        "Windows 10 before version 2004 runs containers only under Hyper-V isolation."
+    GuestMismatch "guest-mismatch"
+        "A Hyper-V pod's containers share one virtual machine, booted from the pause image, and this image does not \
+         run on that guest. Give the pause image and the containers a Windows release in common."
+    RevisionFebruary2020 "revision-february-2020"
+        "Host and image lie on different sides of the February 2020 update (KB4542617), which process isolation does \
+         not support in either direction. Update the older one."
+    OsMismatch "os-mismatch"
+        "The image has no variant for the host's operating system, such as a Linux image on a Windows node. Keep the \
+         pod off that node with a `kubernetes.io/os` selector, or add a variant."
+    ArchitectureMismatch "architecture-mismatch"
+        "The image has no variant for the host's architecture or CPU level. It could run only under emulation."
+    BinaryMismatch "binary-mismatch"
+        "The entrypoint is built for another system than the image's label says, and fails with an exec format error. \
+         Found by `--deep`. Check the base image and the compiler's target."
+    VariantMissing "variant-missing"
+        "The index lists a variant for this host, but the registry or archive does not hold it. Push or save the image \
+         again with all its platforms."
+    RuntimeRefusesImage "runtime-refuses-image"
+        "Windows or Linux could run a variant, but the host's runtime will not pull it. Change the runtime or the \
+         index, pin the variant's digest, or pull through the mirror."
+    WrongVariantPicked "wrong-variant-picked"
+        "The runtime takes a variant that cannot start, although another could. `imgcompat fix` mends the index."
+    OlderVariantPicked "older-variant-picked"
+        "The runtime takes a variant that runs, although one for a newer release would suit the host better. \
+         `imgcompat fix` puts the newest first."
+    MissingOsVersion "missing-os-version"
+        "A Windows variant does not say which release it was built on. If only its index entry lacks the version, \
+         runtimes cannot match on it, and `imgcompat fix` fills it in. If its config lacks it too, the verdict is \
+         unknown. HostProcess images need none: check them with `--host-process`."
+    MalformedOsVersion "malformed-os-version"
+        "An `os.version` is not of the form 10.0.BUILD or 10.0.BUILD.REVISION. containerd matches such an entry with \
+         no host."
+    EntryConfigMismatch "entry-config-mismatch"
+        "An index entry and its config state different platforms. The entry's OS and architecture stand, and the \
+         config's Windows version. `--deep` looks at the binaries."
+    IndistinguishableEntries "indistinguishable-entries"
+        "Several index entries state the same platform, so a runtime takes the first whatever it holds."
+    ImagePatchedBeyondHost "image-patched-beyond-host"
+        "The image has a later monthly update than the host. Microsoft supports this from 1809 on, yet containers \
+         have failed with 0xc0370106 until the host was patched."
+    RevisionMismatch2016 "revision-mismatch-2016"
+        "Windows Server 2016 supports process isolation only where host and image have the same revision."
+    UnknownOsFeature "unknown-os-feature"
+        "The variant asks for an `os.features` value that no host reports. containerd 2.3 and later skip it."
+    ArchitectureFallback "architecture-fallback"
+        "The host gets a 32-bit variant for lack of a native one. Many ARM servers cannot run 32-bit code."
+    ForeignLayers "foreign-layers"
+        "Some layers download from outside the registry, around any mirror. The node must reach those hosts."
+    Schema1 "schema-1"
+        "The manifest is in Docker's schema 1, which containerd 2.1 and current Docker refuse. Push the image again."
+    PlatformDropped "platform-dropped"
+        "The `--baseline` image served a platform or a Windows release that this one does not."
+    PodNeedsSelector "pod-needs-selector"
+        "The pod runs on some nodes, but the scheduler may put it on one where it cannot. Add the selector shown."
+    PodOsMismatch "pod-os-mismatch"
+        "The pod's `spec.os.name` is not the node's OS. The scheduler ignores that field, and the kubelet rejects the \
+         pod. Add a `kubernetes.io/os` selector."
+    PodUnschedulable "pod-unschedulable"
+        "No node matches the pod's selectors, affinity and tolerations, so its images were not judged. An error where \
+         `--upgrade` is the cause."
+    BreaksOnUpgrade "breaks-on-upgrade"
+        "The pod runs today, and would stop running after the `--upgrade`."
+    UnknownHost "unknown-host"
+        "A node does not report a usable Windows build. Give it the `node.kubernetes.io/windows-build` label."
+    NotAnImage "not-an-image"
+        "The reference names something else, such as a Helm chart, a signature or a lone manifest. Exits 2."
+    CheckFailed "check-failed"
+        "The image could not be read: it is missing or malformed, or the network or a login failed. Exits 2."
+    RevisionNotChecked "revision-not-checked"
+        "The host was given without a revision, so the rules on patch levels were not applied."
+    EndOfServicing "end-of-servicing"
+        "The Windows release of the host or of the image gets no more updates. This never fails a check."
+    UnlistedBuild "unlisted-build"
+        "The build is not in the table of releases, so it was judged by the general rule."
+    OtherRuntimeDiffers "other-runtime-differs"
+        "A runtime outside the default set would take another variant, or none. Name yours with `--runtime`."
+    LayersNotOpened "layers-not-opened"
+        "The verdict rests on the image's labels. `--deep` also checks the entrypoint's machine type."
+    EntrypointNotChecked "entrypoint-not-checked"
+        "`--deep` found no executable to check, so the verdict rests on the image's labels."
+    PartialInput "partial-input"
+        "The input is a lone index or config, and was judged on what it holds."
+}
+
+impl FromStr for Code {
+    type Err = DecodeError;
+
+    fn from_str(text: &str) -> Result<Self, DecodeError> {
+        Self::ALL.iter().copied().find(|code| code.name().eq_ignore_ascii_case(text)).ok_or_else(|| {
+            DecodeError(format!("`{}` is not a finding code; `imgcompat explain codes` lists them", excerpt(text, 60)))
+        })
+    }
+}
+
+impl fmt::Display for Code {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl Serialize for Code {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.name())
+    }
+}

@@ -1,0 +1,78 @@
+use std::fmt;
+
+use serde::Serialize;
+
+use super::fit::Miss;
+use super::{Code, Image, Variant};
+use crate::oci::Platform;
+use crate::platform::{Host, Release, Runtime, WindowsVersion};
+
+/// How much a finding matters.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    /// Good to know.
+    Note,
+    /// The image runs, with a risk.
+    Warning,
+    /// A reason why the verdict is not `compatible`.
+    Error,
+}
+
+impl fmt::Display for Severity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Note => "note",
+            Self::Warning => "warning",
+            Self::Error => "error",
+        })
+    }
+}
+
+/// One thing to know about an image on a host. Its text holds no control characters.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize)]
+#[non_exhaustive]
+pub struct Finding {
+    /// Its kind.
+    pub code: Code,
+    /// How much it matters.
+    pub severity: Severity,
+    /// What is the case.
+    pub message: String,
+    /// What to do about it. May be empty for a note.
+    pub help: String,
+}
+
+/// A finding before it is put into words.
+pub(crate) enum Fact<'a> {
+    NothingRuns { miss: Miss, nearest: &'a Variant, image: &'a Image, host: &'a Host },
+    Refused { runtimes: &'a [Runtime], best: &'a Variant, host: &'a Host },
+    WrongPick { runtimes: &'a [Runtime], picked: &'a Variant, best: &'a Variant },
+    OlderPick { runtimes: &'a [Runtime], picked: &'a Variant, best: &'a Variant },
+    OtherPick { runtime: Runtime, picked: Option<&'a Variant> },
+    NoVersion(&'a Variant),
+    NoVersionInEntry(&'a Variant),
+    MalformedVersion { variant: &'a Variant, text: &'a str },
+    Contradiction { variant: &'a Variant, entry: &'a Platform, config: &'a Platform },
+    Indistinguishable { count: usize, entry: &'a Platform },
+    PatchedBeyond { image: WindowsVersion, host: WindowsVersion },
+    Revision2016 { image: WindowsVersion, host: WindowsVersion },
+    RevisionNotChecked(WindowsVersion),
+    UnknownFeature { variant: &'a Variant, feature: &'a str },
+    Fallback { variant: &'a Variant, host: &'a Host },
+    ForeignLayers { count: usize, hosts: Vec<String> },
+    Schema1,
+    Unserviced(&'static Release),
+    UnlistedBuild(u32),
+    LayersNotOpened,
+    EntrypointNotChecked(&'a str),
+    Fragment { is_index: bool },
+    Dropped(&'a Host),
+    PodGuest { first: &'a str, guest: u32, runtime: Runtime, picked: &'a Variant, shared: Option<&'a Variant> },
+    NeedsSelector { labels: &'a [(&'a str, String)] },
+    PodOs { wanted: &'a str, host: &'a Host },
+    Unschedulable,
+    BreaksOnUpgrade,
+    UnknownHost(&'a str),
+    Unreadable { is_artifact: bool, message: &'a str, help: &'a str },
+}

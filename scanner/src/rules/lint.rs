@@ -1,0 +1,140 @@
+//! Findings beside the verdict: faults in the labels, and risks in what will run.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::fit::{Fit, is_patched_beyond};
+use super::pick::{unknown_feature, version_of};
+use super::report::Judgement;
+use super::{Entrypoint, Fact, Finding, Reading, Severity, Variant, Verdict, could_suit};
+use crate::oci::Platform;
+use crate::platform::{Cpu, Edition, Isolation, Release, SERVER_2016, WindowsHost};
+
+pub(super) fn findings(judgement: &Judgement<'_>) -> Vec<Finding> {
+    let host = judgement.host;
+    let mut candidates = judgement.image.variants();
+    candidates.retain(|variant| variant.label().is_some_and(|label| could_suit(label, host)));
+
+    let mut findings = indistinguishable_entries(judgement, &candidates);
+    for variant in candidates {
+        findings.extend(label_faults(variant, judgement.options.host_process));
+        if judgement.is_picked(variant) && !matches!(judgement.fit(variant), Fit::Misses(_)) {
+            findings.extend(risks(judgement, variant));
+        }
+    }
+    if let Some(windows) = host.windows() {
+        let image_build = judgement.nearest.windows_version().map(|version| (version.build, Edition::Server));
+        for (build, edition) in image_build.into_iter().chain([(windows.version.build, windows.edition)]) {
+            let is_over = |release: &Release| judgement.options.today.as_deref() > Some(release.serviced_until);
+            findings.extend(match Release::find(build, edition) {
+                Some(release) => is_over(release).then(|| Fact::Unserviced(release).finding(Severity::Note)),
+                None => Some(Fact::UnlistedBuild(build).finding(Severity::Note)),
+            });
+        }
+    }
+    if judgement.image.is_fragment {
+        findings.push(Fact::Fragment { is_index: judgement.image.is_index() }.finding(Severity::Note));
+    }
+    findings
+}
+
+/// The entry and the config, if they disagree on OS or architecture.
+pub(super) fn contradicted_label(variant: &Variant) -> Option<(&Platform, &Platform)> {
+    let (entry, config) = (variant.entry.as_ref()?, variant.config_platform()?);
+    // Configs often leave the CPU level out, so only the architecture is compared.
+    let agree =
+        entry.os.eq_ignore_ascii_case(&config.os) && Cpu::of(entry).architecture() == Cpu::of(config).architecture();
+    (!agree).then_some((entry, config))
+}
+
+fn label_faults(variant: &Variant, host_process: bool) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    let (entry, config) = (variant.entry.as_ref(), variant.config_platform());
+    if let Some((entry, config)) = contradicted_label(variant) {
+        let is_settled = matches!(&variant.entrypoint, Entrypoint::Executable { os, architecture, .. }
+            if entry.os.eq_ignore_ascii_case(os) && Cpu::of(entry).architecture() == *architecture);
+        let severity = if is_settled { Severity::Note } else { Severity::Warning };
+        findings.push(Fact::Contradiction { variant, entry, config }.finding(severity));
+    } else if let (Some(entry), Some(config)) = (entry, config)
+        && entry.is_windows()
+    {
+        match (version_of(entry), version_of(config)) {
+            (Some(listed), Some(built)) if listed.build != built.build => {
+                findings.push(Fact::Contradiction { variant, entry, config }.finding(Severity::Warning));
+            }
+            (None, Some(_)) if entry.os_version.is_none() && !host_process => {
+                findings.push(Fact::NoVersionInEntry(variant).finding(Severity::Warning));
+            }
+            _ => {}
+        }
+    }
+    for platform in [entry, config].into_iter().flatten().filter(|platform| platform.is_windows()) {
+        if let (Some(text), None) = (&platform.os_version, version_of(platform)) {
+            findings.push(Fact::MalformedVersion { variant, text }.finding(Severity::Warning));
+        }
+    }
+    if let Some(feature) = variant.label().and_then(unknown_feature) {
+        findings.push(Fact::UnknownFeature { variant, feature }.finding(Severity::Warning));
+    }
+    findings
+}
+
+fn indistinguishable_entries(judgement: &Judgement<'_>, candidates: &[&Variant]) -> Vec<Finding> {
+    let mut groups: BTreeMap<_, (&Platform, Vec<&Variant>)> = BTreeMap::new();
+    for &variant in candidates.iter().filter(|variant| !variant.is_recompressed_copy) {
+        if let Some(entry) = &variant.entry {
+            let key = (Cpu::of(entry), &entry.os_version, &entry.os_features);
+            groups.entry(key).or_insert((entry, Vec::new())).1.push(variant);
+        }
+    }
+    let describe = |(entry, group): (&Platform, Vec<&Variant>)| {
+        let count = group.iter().map(|variant| &variant.digest).collect::<BTreeSet<_>>().len();
+        let misleads =
+            |variant: &&Variant| judgement.is_picked(variant) && !matches!(judgement.fit(variant), Fit::Runs(_));
+        let severity = if group.iter().any(misleads) { Severity::Error } else { Severity::Warning };
+        (count > 1).then(|| Fact::Indistinguishable { count, entry }.finding(severity))
+    };
+    groups.into_values().filter_map(describe).collect()
+}
+
+fn risks(judgement: &Judgement<'_>, variant: &Variant) -> Vec<Finding> {
+    let host = judgement.host;
+    let mut findings = Vec::new();
+    if variant.reading == Reading::Schema1 {
+        findings.push(Fact::Schema1.finding(Severity::Warning));
+    }
+    if variant.label().is_some_and(|label| Cpu::of(label).architecture() != host.cpu.architecture()) {
+        findings.push(Fact::Fallback { variant, host }.finding(Severity::Warning));
+    }
+    let foreign: Vec<_> = variant.layers.iter().filter(|layer| !layer.urls.is_empty()).collect();
+    if !foreign.is_empty() {
+        let urls = foreign.iter().flat_map(|layer| &layer.urls).filter_map(|url| url::Url::parse(url).ok());
+        let hosts: BTreeSet<_> =
+            urls.map(|url| url[url::Position::BeforeHost..url::Position::AfterPort].to_owned()).collect();
+        let fact = Fact::ForeignLayers { count: foreign.len(), hosts: hosts.into_iter().collect() };
+        findings.push(fact.finding(Severity::Warning));
+    }
+    findings
+        .extend(host.windows().filter(|_| !judgement.options.host_process).and_then(|host| revision(variant, host)));
+    match &variant.entrypoint {
+        Entrypoint::NotOpened if judgement.verdict() == Verdict::Compatible && !judgement.image.is_fragment => {
+            findings.push(Fact::LayersNotOpened.finding(Severity::Note));
+        }
+        Entrypoint::NotFound(why) => findings.push(Fact::EntrypointNotChecked(why).finding(Severity::Note)),
+        _ => {}
+    }
+    findings
+}
+
+fn revision(variant: &Variant, windows: &WindowsHost) -> Option<Finding> {
+    let (image, host) = (variant.windows_version()?, windows.version);
+    if windows.isolation() != Isolation::Process || image.build != host.build || image.revision.is_none() {
+        return None;
+    }
+    if host.revision.is_none() {
+        Some(Fact::RevisionNotChecked(image).finding(Severity::Note))
+    } else if host.build == SERVER_2016 && image != host {
+        Some(Fact::Revision2016 { image, host }.finding(Severity::Warning))
+    } else {
+        is_patched_beyond(image, host).then(|| Fact::PatchedBeyond { image, host }.finding(Severity::Warning))
+    }
+}

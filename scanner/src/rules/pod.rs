@@ -1,0 +1,31 @@
+use super::fit::shares_kernel;
+use super::pick::pick;
+use super::{Fact, Image, Options, Report, Severity, Variant, Verdict, check};
+use crate::platform::{Host, Isolation};
+
+/// Judges the named images of one pod together, in the order they start. There is one report for each.
+pub(crate) fn check_pod(images: &[(&str, &Image)], host: &Host, options: &Options) -> Vec<Report> {
+    let mut reports: Vec<Report> = images.iter().map(|(_, image)| check(image, host, options)).collect();
+    let boots_own_guest =
+        host.windows().is_some_and(|host| host.isolation() == Isolation::HyperV && host.guest.is_none());
+    let Some(&(first, first_image)) = images.first().filter(|_| boots_own_guest && !options.host_process) else {
+        return reports;
+    };
+    // Each image is picked for the host, while the first one alone decides what the virtual machine boots.
+    for runtime in host.runtimes().into_iter().rev() {
+        let Some(guest) = pick(first_image, host, runtime).and_then(Variant::windows_version) else { continue };
+        let guest = guest.build;
+        let runs_in_guest =
+            |variant: &Variant| variant.windows_version().is_some_and(|v| shares_kernel(v.build, guest));
+        for ((_, image), report) in images.iter().zip(&mut reports) {
+            if let Some(picked) = pick(image, host, runtime)
+                && report.verdict == Verdict::Compatible
+                && !runs_in_guest(picked)
+            {
+                let shared = image.variants().into_iter().find(|variant| runs_in_guest(variant));
+                report.add(Fact::PodGuest { first, guest, runtime, picked, shared }.finding(Severity::Error));
+            }
+        }
+    }
+    reports
+}

@@ -1,0 +1,132 @@
+//! Recognises a folder, a file or a stream by its content, and lists a tar archive's members.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, Read, Seek};
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+use super::files::{Files, Member, inside_path};
+use super::unpack::{self, Entry, damaged};
+use super::{Depth, Opened, image_from_json, layout};
+use crate::text::{self, excerpt, size};
+use crate::{Error, limits};
+
+const TAR_BLOCK: u64 = 512;
+const MOST_MEMBERS: usize = 20_000;
+const LONGEST_NAME: usize = 1024;
+/// The JSON files of a streamed archive are kept in a temporary file, up to this much.
+const KEPT_JSON_BYTES: u64 = 256 << 20;
+
+pub(super) fn open_path(path: &Path, name: Option<&str>, depth: Depth) -> Result<Opened, Error> {
+    if path.is_dir() {
+        return layout::open(Files::Folder(path.to_owned()), name);
+    }
+    let failed = |cause| Error::file("read", path, &cause);
+    let mut file = File::open(path).map_err(failed)?;
+    let metadata = file.metadata().map_err(failed)?;
+    let mut head = Vec::new();
+    (&mut file).take(TAR_BLOCK).read_to_end(&mut head).map_err(failed)?;
+    if !metadata.is_file() || !is_tar(&head) {
+        return open_stream(head.chain(file), name, depth);
+    }
+    file.rewind().map_err(failed)?;
+    let members = list(&file, tar::Archive::entries_with_seek, |entry| {
+        let range = entry.raw_file_position()..entry.raw_file_position().saturating_add(entry.size());
+        if range.end > metadata.len() {
+            Err(damaged(io::ErrorKind::UnexpectedEof.into()))
+        } else {
+            Ok(Member::At(range))
+        }
+    })?;
+    layout::open(Files::Tar { file: Arc::new(Mutex::new(file)), members }, name)
+}
+
+pub(super) fn open_stream(reader: impl Read, name: Option<&str>, depth: Depth) -> Result<Opened, Error> {
+    let (head, reader) = unpack::peek(unpack::decompressed(reader)?, TAR_BLOCK).map_err(damaged)?;
+    if is_tar(&head) {
+        return layout::open(spool(reader, depth)?, name);
+    }
+    if !is_json(&head) {
+        let what = if head.is_empty() { "the input is empty" } else { "the input is neither a tar archive nor JSON" };
+        return Err(
+            Error::invalid(what).with_help("write archives with `docker save -o FILE`: PowerShell's > damages them")
+        );
+    }
+    let mut json = Vec::new();
+    reader.take(limits::CONFIG_BYTES + 1).read_to_end(&mut json)?;
+    if json.len() as u64 > limits::CONFIG_BYTES {
+        return Err(Error::invalid(format!("the JSON is over the limit of {}", size(limits::CONFIG_BYTES))));
+    }
+    image_from_json(&json).map(Opened::Facts)
+}
+
+fn is_tar(head: &[u8]) -> bool {
+    head.get(257..262) == Some(b"ustar") && !unpack::is_gzip(head) && !unpack::is_zstd(head)
+}
+
+fn is_json(head: &[u8]) -> bool {
+    text::decode(head).trim_start().starts_with(['{', '['])
+}
+
+/// A stream cannot be rewound, and an archive's table of contents may come last, so what may be needed is set aside.
+fn spool(mut reader: impl Read, depth: Depth) -> Result<Files, Error> {
+    let mut file = tempfile::tempfile().map_err(|cause| Error::file("write in", &std::env::temp_dir(), &cause))?;
+    let mut end = 0;
+    let members = list(&mut reader, tar::Archive::entries, |entry| {
+        let length = entry.size();
+        let (head, mut content) = unpack::peek(entry, 64).map_err(damaged)?;
+        if depth == Depth::Labels {
+            if !is_json(&head) || length > limits::CONFIG_BYTES {
+                return Ok(Member::Dropped(length));
+            }
+            if end + length > KEPT_JSON_BYTES {
+                return Err(Error::invalid(format!(
+                    "the archive's JSON files are over the limit of {}",
+                    size(KEPT_JSON_BYTES)
+                )));
+            }
+        }
+        let start = end;
+        end += io::copy(&mut content, &mut file)?;
+        Ok(Member::At(start..end))
+    })?;
+    // The writer of a pipe fails if its padding is left unread.
+    io::copy(&mut reader.take(1 << 20), &mut io::sink()).map_err(damaged)?;
+    Ok(Files::Tar { file: Arc::new(Mutex::new(file)), members })
+}
+
+fn list<R: Read>(
+    reader: R,
+    listing: unpack::Listing<R>,
+    mut place: impl FnMut(&mut Entry<'_, R>) -> Result<Member, Error>,
+) -> Result<HashMap<String, Member>, Error> {
+    let (mut members, mut count) = (HashMap::new(), 0);
+    unpack::each_entry(reader, listing, |entry| {
+        count += 1;
+        if count > MOST_MEMBERS {
+            return Err(Error::invalid(format!("the archive has more than the limit of {MOST_MEMBERS} files")));
+        }
+        let name = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
+        let target = String::from_utf8_lossy(&entry.link_name_bytes().unwrap_or_default()).into_owned();
+        if name.len().max(target.len()) > LONGEST_NAME {
+            return Err(Error::invalid(format!(
+                "the name {} is over the limit of {LONGEST_NAME} bytes",
+                excerpt(&name, 40)
+            )));
+        }
+        let name = inside_path("", &name)?;
+        let member = match entry.header().entry_type() {
+            tar::EntryType::Regular => place(entry)?,
+            tar::EntryType::Link => Member::Link(inside_path("", &target)?),
+            // A link that leaves the archive leads to no member.
+            tar::EntryType::Symlink => Member::Link(
+                inside_path(name.rsplit_once('/').map_or("", |(folder, _)| folder), &target).unwrap_or_default(),
+            ),
+            _ => return Ok(()),
+        };
+        members.insert(name, member);
+        Ok(())
+    })?;
+    Ok(members)
+}

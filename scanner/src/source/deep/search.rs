@@ -1,0 +1,129 @@
+//! Follows an image's command to a file, through the layers read so far.
+
+use super::executable::Program;
+use super::layer::{Item, Layer, Says, normalised};
+use crate::oci::Process;
+use crate::rules::Entrypoint;
+use crate::text::excerpt;
+
+const LINUX_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+const WINDOWS_PATH: &str = r"C:\Windows\System32;C:\Windows;C:\Windows\System32\WindowsPowerShell\v1.0";
+/// The kernel's own limits.
+const MOST_LINKS: usize = 40;
+const MOST_INTERPRETERS: usize = 5;
+const LONGEST_PATH: usize = 4096;
+
+/// The answer lies in a layer that has not been read.
+pub(super) struct NeedsLowerLayer;
+
+pub(super) struct Search<'a> {
+    /// The top layer first.
+    pub(super) layers: &'a [Layer],
+    pub(super) is_complete: bool,
+    pub(super) is_windows: bool,
+}
+
+impl Search<'_> {
+    pub(super) fn entrypoint(&self, process: &Process) -> Result<Entrypoint, NeedsLowerLayer> {
+        let Some(command) = process.entrypoint.iter().chain(&process.cmd).next() else {
+            return Ok(Entrypoint::NotFound("the image has no entrypoint or command".into()));
+        };
+        let mut command = command.as_str();
+        for _ in 0..MOST_INTERPRETERS {
+            let shown = excerpt(command, 200);
+            match self.locate(command, process)? {
+                None => return Ok(Entrypoint::NotFound(format!("the entrypoint {shown} is not in the image"))),
+                Some((_, None)) => {
+                    return Ok(Entrypoint::NotFound(format!("the entrypoint {shown} is no ELF or PE file")));
+                }
+                Some((_, Some(Program::Script { interpreter }))) => command = interpreter,
+                Some((path, Some(Program::Binary { os, architecture }))) => {
+                    let path =
+                        if self.is_windows { format!(r"C:\{}", path.replace('/', r"\")) } else { format!("/{path}") };
+                    return Ok(Entrypoint::Executable { path, os, architecture });
+                }
+            }
+        }
+        Ok(Entrypoint::NotFound("the entrypoint is a script whose interpreters are all scripts".into()))
+    }
+
+    fn locate(&self, command: &str, process: &Process) -> Result<Option<(String, Option<&Program>)>, NeedsLowerLayer> {
+        for candidate in self.candidates(command, process) {
+            if let Some((path, Item::File(program))) = self.resolve(&candidate)? {
+                return Ok(Some((path, program.as_ref())));
+            }
+        }
+        Ok(None)
+    }
+
+    fn candidates(&self, command: &str, process: &Process) -> Vec<String> {
+        let mut names = vec![normalised(command, self.is_windows)];
+        if self.is_windows {
+            // A command in shell form is one string, with its arguments.
+            let program =
+                command.strip_prefix('"').map_or(command.split(' ').next(), |quoted| quoted.split('"').next());
+            names.insert(0, normalised(program.unwrap_or(command), true));
+            names.dedup();
+            for name in names.iter_mut().filter(|name| !name.rsplit('/').next().is_some_and(|file| file.contains('.')))
+            {
+                name.push_str(".exe");
+            }
+        }
+        let own_path = process
+            .env
+            .iter()
+            .filter_map(|pair| pair.split_once('='))
+            .rfind(|(key, _)| key.eq_ignore_ascii_case("path"));
+        let own_path = own_path.map(|(_, value)| value);
+        let working = process.working_dir.as_str();
+        let folders: Vec<&str> = match (self.is_windows, own_path) {
+            (true, _) => [working].into_iter().chain(own_path.unwrap_or(WINDOWS_PATH).split(';')).collect(),
+            (false, _) => own_path.unwrap_or(LINUX_PATH).split(':').collect(),
+        };
+        let under = |folder: &str, name: &str| format!("{}/{name}", normalised(folder, self.is_windows));
+        let places = names.iter().filter(|name| name.len() <= LONGEST_PATH).flat_map(|name| match name.find('/') {
+            Some(0) => vec![name.clone()],
+            Some(_) => vec![under(working, name)],
+            None => folders.iter().take(256).map(|folder| under(folder, name)).collect(),
+        });
+        places.collect()
+    }
+
+    /// The item at `path` with every link followed, and where it really is.
+    fn resolve(&self, path: &str) -> Result<Option<(String, &Item)>, NeedsLowerLayer> {
+        let (mut reached, mut pending): (Vec<&str>, Vec<&str>) = (Vec::new(), path.rsplit('/').collect());
+        let (mut links, mut last) = (0, &Item::Folder);
+        while let Some(part) = pending.pop() {
+            match part {
+                "" | "." => continue,
+                ".." => {
+                    reached.pop();
+                    continue;
+                }
+                _ => reached.push(part),
+            }
+            let Some(item) = self.look_up(&reached.join("/"))? else { return Ok(None) };
+            last = item;
+            if let Item::Link(target) = item {
+                links += 1;
+                if links > MOST_LINKS || target.len() > LONGEST_PATH {
+                    return Ok(None);
+                }
+                reached.truncate(if target.starts_with('/') { 0 } else { reached.len() - 1 });
+                pending.extend(target.rsplit('/'));
+            }
+        }
+        Ok(Some((reached.join("/"), last)))
+    }
+
+    fn look_up(&self, path: &str) -> Result<Option<&Item>, NeedsLowerLayer> {
+        for layer in self.layers {
+            match layer.says(path) {
+                Says::Has(item) => return Ok(Some(item)),
+                Says::Removed => return Ok(None),
+                Says::Nothing => {}
+            }
+        }
+        if self.is_complete { Ok(None) } else { Err(NeedsLowerLayer) }
+    }
+}

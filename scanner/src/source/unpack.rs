@@ -1,0 +1,126 @@
+//! Decompresses and walks tar streams that may be hostile.
+
+use std::cell::Cell;
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::rc::Rc;
+
+use crate::text::{excerpt, size};
+use crate::{Error, ErrorKind};
+
+/// The tar crate holds a long name or an extended header in memory whatever its size.
+const HEADER_BYTES: u64 = 1 << 20;
+/// Real layers expand by a factor under ten. The allowance leaves room for a large file of zeros.
+const EXPANSION_FACTOR: u64 = 200;
+const EXPANSION_ALLOWANCE: u64 = 5 << 30;
+
+/// Up to `count` first bytes, and a reader that still gives them.
+pub(super) fn peek<R: Read>(mut reader: R, count: u64) -> io::Result<(Vec<u8>, impl Read)> {
+    let mut head = Vec::new();
+    reader.by_ref().take(count).read_to_end(&mut head)?;
+    Ok((head.clone(), io::Cursor::new(head).chain(reader)))
+}
+
+pub(super) fn is_gzip(head: &[u8]) -> bool {
+    head.starts_with(&[0x1F, 0x8B])
+}
+
+pub(super) fn is_zstd(head: &[u8]) -> bool {
+    matches!(head, [0x28, 0xB5, 0x2F, 0xFD, ..] | [0x50..=0x5F, 0x2A, 0x4D, 0x18, ..])
+}
+
+/// Undoes gzip or zstd, told by content since media types often lie.
+pub(super) fn decompressed<'a>(reader: impl Read + 'a) -> Result<Box<dyn Read + 'a>, Error> {
+    let (head, reader) = peek(reader, 4)?;
+    let consumed = Rc::new(Cell::new(0));
+    let reader = BufReader::with_capacity(64 << 10, Counted(reader, Rc::clone(&consumed)));
+    Ok(if is_gzip(&head) {
+        Box::new(Expansion { reader: flate2::bufread::MultiGzDecoder::new(reader), consumed, produced: 0 })
+    } else if is_zstd(&head) {
+        Box::new(Expansion { reader: zstd::Decoder::with_buffer(reader)?, consumed, produced: 0 })
+    } else {
+        Box::new(reader)
+    })
+}
+
+struct Counted<R>(R, Rc<Cell<u64>>);
+
+impl<R: Read> Read for Counted<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer).inspect(|count| self.1.update(|total| total + *count as u64))
+    }
+}
+
+struct Expansion<R> {
+    reader: R,
+    consumed: Rc<Cell<u64>>,
+    produced: u64,
+}
+
+impl<R: Read> Read for Expansion<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.reader.read(buffer)?;
+        self.produced += count as u64;
+        if self.produced > EXPANSION_ALLOWANCE.max(self.consumed.get().saturating_mul(EXPANSION_FACTOR)) {
+            let limit = format!("the limit of {} and {EXPANSION_FACTOR} times its size", size(EXPANSION_ALLOWANCE));
+            return Err(io::Error::other(Error::invalid(format!(
+                "the data expands past {limit}, like a compression bomb"
+            ))));
+        }
+        Ok(count)
+    }
+}
+
+/// A tar stream that cannot be read further than a little past the current entry.
+pub(super) struct Fenced<R> {
+    reader: R,
+    position: u64,
+    fence: Rc<Cell<u64>>,
+}
+
+impl<R: Read> Read for Fenced<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.position > self.fence.get() {
+            return Err(io::Error::other(Error::invalid(format!(
+                "a tar header is over the limit of {}",
+                size(HEADER_BYTES)
+            ))));
+        }
+        self.reader.read(buffer).inspect(|count| self.position += *count as u64)
+    }
+}
+
+impl<R: Seek> Seek for Fenced<R> {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        self.reader.seek(to).inspect(|position| self.position = *position)
+    }
+}
+
+pub(super) type Entry<'a, R> = tar::Entry<'a, Fenced<R>>;
+pub(super) type Listing<R> = for<'a> fn(&'a mut tar::Archive<Fenced<R>>) -> io::Result<tar::Entries<'a, Fenced<R>>>;
+
+/// Calls `visit` on each entry. `listing` is `Archive::entries`, or `entries_with_seek` to jump over contents.
+pub(super) fn each_entry<R: Read>(
+    reader: R,
+    listing: Listing<R>,
+    mut visit: impl FnMut(&mut Entry<'_, R>) -> Result<(), Error>,
+) -> Result<(), Error> {
+    let fence = Rc::new(Cell::new(HEADER_BYTES));
+    let mut archive = tar::Archive::new(Fenced { reader, position: 0, fence: Rc::clone(&fence) });
+    for entry in listing(&mut archive).map_err(damaged)? {
+        let mut entry = entry.map_err(damaged)?;
+        let is_sparse = entry.header().entry_type().is_gnu_sparse();
+        let stored = if is_sparse { entry.header().entry_size().map_err(damaged)? } else { entry.size() };
+        fence.set(entry.raw_file_position().saturating_add(stored).saturating_add(HEADER_BYTES));
+        visit(&mut entry)?;
+    }
+    Ok(())
+}
+
+/// A failure to read tar data. One that is already ours keeps its words.
+pub(super) fn damaged(cause: io::Error) -> Error {
+    let error = Error::from(cause);
+    if error.kind != ErrorKind::Local {
+        return error;
+    }
+    Error::invalid(format!("the tar data is damaged or cut short: {}", excerpt(&error.to_string(), 100)))
+}

@@ -1,0 +1,155 @@
+//! From a top document to the facts about each variant.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
+use futures_util::{FutureExt, StreamExt, TryStreamExt, stream};
+
+use crate::oci::{Content, Descriptor, Digest, Document, ImageConfig, media_type};
+use crate::rules::{Image, Node, Reading, Variant};
+use crate::text::size;
+use crate::{Error, ErrorKind, limits};
+
+const CHILDREN_AT_ONCE: usize = 16;
+const METADATA_BYTES: u64 = 128 << 20;
+
+/// Gives the verified parts of an image by digest. A part that is not there is [`ErrorKind::NotFound`].
+pub trait Fetch: Sync {
+    /// A manifest or an index.
+    fn manifest<'a>(&'a self, digest: &'a Digest) -> BoxFuture<'a, Result<Document, Error>>;
+    /// A config, whose stated size is within [`limits::CONFIG_BYTES`].
+    fn config<'a>(&'a self, config: &'a Descriptor) -> BoxFuture<'a, Result<Bytes, Error>>;
+}
+
+/// Reads the image under `root`. Children that `is_wanted` turns down are known by their index entries alone.
+pub async fn read_image(
+    fetch: &dyn Fetch,
+    root: &Document,
+    is_wanted: &(dyn Fn(&Descriptor) -> bool + Sync),
+) -> Result<Image, Error> {
+    let walk = Walk { fetch, is_wanted, entries: AtomicU64::new(0), bytes: AtomicU64::new(0) };
+    Ok(Image { digest: Some(root.digest().clone()), root: walk.node(root, None, 1).await?, is_fragment: false })
+}
+
+pub(super) fn not_an_image(what: &str) -> Error {
+    Error::new(ErrorKind::NotAnImage, format!("this is {what}, not a container image"))
+}
+
+/// What an index entry alone tells.
+pub(super) fn listed_variant(entry: &Descriptor) -> Variant {
+    Variant {
+        digest: Some(entry.digest.clone()),
+        entry: entry.platform.clone().filter(|platform| platform.names_a_system()),
+        is_recompressed_copy: entry.annotations.contains_key("io.github.containers.compression.zstd"),
+        ..Variant::default()
+    }
+}
+
+pub(super) fn index_node(entry: Option<&Descriptor>, children: Vec<Node>, listed: usize) -> Result<Node, Error> {
+    match (children.is_empty(), listed) {
+        (true, 0) => Err(not_an_image("an empty index")),
+        (true, _) => Err(not_an_image("an index of attestations or other artifacts")),
+        (false, _) => Ok(Node::Index { entry: entry.and_then(|entry| listed_variant(entry).entry), children }),
+    }
+}
+
+struct Walk<'a> {
+    fetch: &'a dyn Fetch,
+    is_wanted: &'a (dyn Fn(&Descriptor) -> bool + Sync),
+    entries: AtomicU64,
+    bytes: AtomicU64,
+}
+
+impl Walk<'_> {
+    fn node<'a>(
+        &'a self,
+        document: &'a Document,
+        entry: Option<&'a Descriptor>,
+        depth: usize,
+    ) -> BoxFuture<'a, Result<Node, Error>> {
+        async move {
+            let mut variant = entry.map(listed_variant).unwrap_or_default();
+            variant.digest = Some(document.digest().clone());
+            self.count_bytes(document.bytes().len() as u64)?;
+            match document.content() {
+                Content::Index(entries) => {
+                    return index_node(entry, self.children(entries, depth).await?, entries.len());
+                }
+                Content::Unreadable(error) => return Err(error.clone().into()),
+                Content::Schema1(platform) => {
+                    variant.config = Some(ImageConfig { platform: platform.clone(), ..ImageConfig::default() });
+                    variant.reading = Reading::Schema1;
+                }
+                Content::Manifest(manifest) => {
+                    if let Some(artifact) = manifest.artifact() {
+                        return Err(not_an_image(&artifact));
+                    }
+                    variant.config = Some(self.config(&manifest.config, variant.entry.is_some()).await?);
+                    variant.layers.clone_from(&manifest.layers);
+                    variant.reading = Reading::Read;
+                }
+            }
+            Ok(Node::Variant(Box::new(variant)))
+        }
+        .boxed()
+    }
+
+    async fn children(&self, entries: &[Descriptor], depth: usize) -> Result<Vec<Node>, Error> {
+        if depth > limits::INDEX_DEPTH {
+            return Err(Error::invalid(format!("indexes are nested deeper than the limit of {}", limits::INDEX_DEPTH)));
+        }
+        let count = entries.len() as u64;
+        if self.entries.fetch_add(count, Ordering::Relaxed) + count > limits::IMAGE_ENTRIES as u64 {
+            return Err(Error::invalid(format!(
+                "the indexes together have more than the limit of {} entries",
+                limits::IMAGE_ENTRIES
+            )));
+        }
+        let children: Vec<_> =
+            entries.iter().filter(|entry| entry.may_be_image()).map(|entry| self.child(entry, depth).boxed()).collect();
+        let children: Vec<Option<Node>> = stream::iter(children).buffered(CHILDREN_AT_ONCE).try_collect().await?;
+        Ok(children.into_iter().flatten().collect())
+    }
+
+    async fn child(&self, entry: &Descriptor, depth: usize) -> Result<Option<Node>, Error> {
+        let unread = |reading| Ok(Some(Node::Variant(Box::new(Variant { reading, ..listed_variant(entry) }))));
+        if !media_type::is_index(&entry.media_type) && !(self.is_wanted)(entry) {
+            return unread(Reading::Skipped);
+        }
+        let node = async { self.node(&self.fetch.manifest(&entry.digest).await?, Some(entry), depth + 1).await };
+        match node.await {
+            Ok(node) => Ok(Some(node)),
+            Err(error) if error.kind == ErrorKind::NotAnImage => Ok(None),
+            Err(error) if error.kind == ErrorKind::NotFound => unread(Reading::Missing),
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn config(&self, config: &Descriptor, has_label: bool) -> Result<ImageConfig, Error> {
+        if config.size > limits::CONFIG_BYTES {
+            return Err(Error::invalid(format!(
+                "the image config is over the limit of {}",
+                size(limits::CONFIG_BYTES)
+            )));
+        }
+        self.count_bytes(config.size)?;
+        let bytes = self.fetch.config(config).await.map_err(|error| error.about("the image config"))?;
+        let config = ImageConfig::decode(&bytes)?;
+        if config.platform.names_a_system() || has_label {
+            Ok(config)
+        } else {
+            Err(not_an_image("an artifact that names no platform"))
+        }
+    }
+
+    fn count_bytes(&self, count: u64) -> Result<(), Error> {
+        if self.bytes.fetch_add(count, Ordering::Relaxed) + count > METADATA_BYTES {
+            return Err(Error::invalid(format!(
+                "the manifests and configs together are over the limit of {}",
+                size(METADATA_BYTES)
+            )));
+        }
+        Ok(())
+    }
+}

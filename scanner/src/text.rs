@@ -1,0 +1,113 @@
+//! Text from outside: reading it as people save it, and showing it safely.
+
+use std::borrow::Cow;
+use std::error::Error;
+
+/// Decodes a text file to a string with `\n` line ends.
+///
+/// PowerShell's `>` writes UTF-16 and its `-Encoding utf8` adds a byte order mark, so both are read.
+pub fn decode(bytes: &[u8]) -> String {
+    let text = match bytes {
+        [0xFF, 0xFE, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xFE, 0xFF, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        [1..=0x7F, 0, _, 0, ..] => utf16(bytes, u16::from_le_bytes),
+        [0, 1..=0x7F, 0, _, ..] => utf16(bytes, u16::from_be_bytes),
+        _ => String::from_utf8_lossy(bytes).into_owned(),
+    };
+    let text = if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text };
+    // Files joined with `cat` carry a mark at every seam.
+    if text.contains('\u{feff}') { text.replace('\u{feff}', "") } else { text }
+}
+
+fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> String {
+    let units = bytes.as_chunks::<2>().0.iter().map(|pair| unit(*pair));
+    char::decode_utf16(units).map(|c| c.unwrap_or(char::REPLACEMENT_CHARACTER)).collect()
+}
+
+/// Spells out control characters and direction overrides, so that `text` stays one inert line.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    fn is_active(c: char) -> bool {
+        c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+    }
+    if !text.contains(is_active) {
+        return Cow::Borrowed(text);
+    }
+    let mut shown = String::with_capacity(text.len() + 8);
+    for c in text.chars() {
+        if is_active(c) { shown.extend(c.escape_default()) } else { shown.push(c) }
+    }
+    Cow::Owned(shown)
+}
+
+/// Escapes `text` for an HTML or XML element or attribute.
+pub fn escape_markup(text: &str) -> String {
+    printable(text)
+        .replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
+        .replace('"', "&quot;")
+        .replace('\'', "&#39;")
+}
+
+/// Whether `text` matches `pattern` in full, where `*` stands for any run of characters.
+pub fn matches_pattern(pattern: &str, text: &str) -> bool {
+    let Some((first, others)) = pattern.split_once('*') else { return pattern == text };
+    let (middle, last) = others.rsplit_once('*').unwrap_or(("", others));
+    let Some(inner) = text.strip_prefix(first).and_then(|rest| rest.strip_suffix(last)) else { return false };
+    middle.split('*').try_fold(inner, |rest, part| rest.split_once(part).map(|(_, after)| after)).is_some()
+}
+
+/// A size in binary units, such as `1.5 GiB`.
+pub fn size(bytes: u64) -> String {
+    const UNITS: [&str; 5] = ["B", "KiB", "MiB", "GiB", "TiB"];
+    let power = (bytes.max(1).ilog(1024) as usize).min(UNITS.len() - 1);
+    let number = format!("{:.1}", bytes as f64 / 1024f64.powi(power as i32));
+    format!("{} {}", number.trim_end_matches(".0"), UNITS[power])
+}
+
+/// The innermost cause of an error, which for network failures is the one that says something.
+pub fn root_cause(error: &(dyn Error + 'static)) -> String {
+    std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error).to_string()
+}
+
+/// At most `limit` characters of `text`, for quoting input whose length is not ours to choose.
+pub(crate) fn excerpt(text: &str, limit: usize) -> String {
+    match text.char_indices().nth(limit) {
+        Some((end, _)) => format!("{}…", printable(&text[..end])),
+        None => printable(text).into_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn powershell_encodings_read_like_the_clean_file() {
+        let utf16le: Vec<u8> = "\u{feff}é: 1\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let utf16be: Vec<u8> = "\u{feff}é: 1\r\n".encode_utf16().flat_map(u16::to_be_bytes).collect();
+        for bytes in [&utf16le[..], &utf16be[..], "\u{feff}é: 1\r\n".as_bytes()] {
+            assert_eq!(decode(bytes), "é: 1\n");
+        }
+        assert_eq!(decode(b"a\0:\0"), "a:");
+    }
+
+    #[test]
+    fn escapes_become_visible() {
+        assert_eq!(printable("a\x1b[2J\n\u{9b}\u{202e}"), r"a\u{1b}[2J\n\u{9b}\u{202e}");
+        assert_eq!(escape_markup("<a href='x'>&"), "&lt;a href=&#39;x&#39;&gt;&amp;");
+    }
+
+    #[test]
+    fn patterns_match_in_full() {
+        assert!(matches_pattern("team/*", "team/a/b"));
+        assert!(matches_pattern("*-win*-amd64", "v1-windows-amd64"));
+        assert!(!matches_pattern("team/*", "other/team/a"));
+        assert!(!matches_pattern("ab*ba", "aba"));
+    }
+
+    #[test]
+    fn sizes_use_binary_units() {
+        assert_eq!([size(0), size(1536), size(4 << 20)], ["0 B", "1.5 KiB", "4 MiB"]);
+    }
+}
