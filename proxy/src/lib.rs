@@ -1,1 +1,38 @@
+//! A caching pull-through registry mirror that serves each node the image variant it can run.
+//!
+//! A request is routed, authorised, steered, and then served from the cache or from its upstream.
+//!
+//! ```no_run
+//! # async fn run() -> Result<(), imgcompat_scanner::Error> {
+//! use imgcompat_proxy::{Config, Server};
+//!
+//! let mut config = Config::default();
+//! config.upstreams.push("registry.example.com".parse()?);
+//! let server = Server::bind(config, &Default::default()).await?;
+//! server.run(async { tokio::signal::ctrl_c().await.unwrap_or_default() }).await;
+//! # Ok(())
+//! # }
+//! ```
 
+#![warn(missing_docs)]
+
+mod access;
+mod admin;
+mod api;
+mod cache;
+mod config;
+mod metrics;
+mod mirror;
+mod nodes;
+mod server;
+mod upstream;
+mod watched;
+
+pub use cache::{CacheFolder, Usage};
+pub use config::{ByteSize, Clients, Config, Interval, Network, NodeRange, Steer, Tls, UpstreamConfig};
+pub use server::Server;
+
+/// A poisoned lock only means that some request panicked. What it guards is still whole.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

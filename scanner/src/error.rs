@@ -68,6 +68,11 @@ impl Error {
         self.kind
     }
 
+    /// The HTTP status behind it, if a server answered.
+    pub fn status(&self) -> Option<u16> {
+        self.status
+    }
+
     /// How long the registry asked to be left alone.
     pub fn retry_after(&self) -> Option<Duration> {
         self.retry_after

@@ -49,7 +49,7 @@ impl Fleet {
     }
 
     /// The fleet after `change` is applied to each known node's host.
-    pub fn changed(&self, change: impl Fn(&mut Host)) -> Self {
+    fn changed(&self, change: impl Fn(&mut Host)) -> Self {
         let mut nodes = self.nodes.clone();
         for node in &mut nodes {
             if let Ok(mut host) = node.host.clone() {

@@ -3,7 +3,7 @@
 use std::str::FromStr;
 use std::sync::LazyLock;
 
-use regex_lite::Regex;
+use regex_lite::{Captures, Regex};
 
 use super::{
     Cpu, Edition, Host, HostError, Isolation, RELEASES, Release, SERVER_2016, System, WindowsHost, WindowsVersion,
@@ -131,7 +131,7 @@ fn windows_version(text: &str, chosen: Option<Edition>) -> Result<(WindowsVersio
     let stated =
         if client.is_some() { Some(Edition::Client) } else { text.contains("server").then_some(Edition::Server) };
     let edition = chosen.or(stated);
-    if let Some(version) = numbered_version(text) {
+    if let Some(version) = numbered_version(text)? {
         if version.build < SERVER_2016 {
             return Err(format!(
                 "build {} is older than the first release with containers, {SERVER_2016}",
@@ -149,7 +149,7 @@ fn windows_version(text: &str, chosen: Option<Edition>) -> Result<(WindowsVersio
     Ok((WindowsVersion::of_build(release.build), Some(release.edition)))
 }
 
-fn numbered_version(text: &str) -> Option<WindowsVersion> {
+fn numbered_version(text: &str) -> Result<Option<WindowsVersion>, String> {
     static FORMS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
         [
             // `docker info`: the build stands outside the brackets, and the numbers inside may be an older build's.
@@ -160,10 +160,23 @@ fn numbered_version(text: &str) -> Option<WindowsVersion> {
         ]
         .map(pattern)
     });
-    let found = FORMS.iter().find_map(|form| form.captures(text))?;
-    let is_same_build = found.get(2).is_some_and(|inner| inner.is_empty() || inner.as_str() == &found[1]);
-    let revision = found.get(3).filter(|_| is_same_build).and_then(|revision| revision.as_str().parse().ok());
-    Some(WindowsVersion { build: found[1].parse().ok()?, revision })
+    let Some(form) = FORMS.iter().find(|form| form.is_match(text)) else { return Ok(None) };
+    let mut versions = each_match(form, text).filter_map(|found| {
+        let is_same_build = found.get(2).is_some_and(|inner| inner.is_empty() || inner.as_str() == &found[1]);
+        let revision = found.get(3).filter(|_| is_same_build).and_then(|revision| revision.as_str().parse().ok());
+        Some(WindowsVersion { build: found[1].parse().ok()?, revision })
+    });
+    match versions.next() {
+        Some(first) if versions.any(|other| other.build != first.build) => {
+            Err("it names several builds. Give each as a host of its own".into())
+        }
+        first => Ok(first),
+    }
+}
+
+/// Goes on from the end of the first group, since two names can share the one space between them.
+fn each_match<'a>(regex: &'a Regex, text: &'a str) -> impl Iterator<Item = Captures<'a>> {
+    std::iter::successors(regex.captures(text), |found| regex.captures_at(text, found.get(1)?.end()))
 }
 
 fn named_release(text: &str, edition: Option<Edition>, client: Option<&str>) -> Result<&'static Release, String> {
@@ -178,16 +191,16 @@ fn named_release(text: &str, edition: Option<Edition>, client: Option<&str>) -> 
             .filter(|release| client.is_none_or(|family| release.name.starts_with(family)))
             .collect()
     };
-    let found = NAME.captures_iter(text).map(|found| releases_named(&found[1])).find(|found| !found.is_empty());
-    match found.as_deref() {
-        Some([first, others @ ..]) if others.iter().all(|other| other.build == first.build) => Ok(first),
-        Some(several) => {
+    let found: Vec<_> = each_match(&NAME, text).flat_map(|found| releases_named(&found[1])).collect();
+    match &found[..] {
+        [first, others @ ..] if others.iter().all(|other| other.build == first.build) => Ok(first),
+        several @ [_, ..] => {
             let choices: Vec<_> =
                 several.iter().map(|release| format!("{} ({})", release.build, release.name)).collect();
             Err(format!("that name is ambiguous. Give the build: {}", choices.join(", ")))
         }
-        None if text.contains("windows") => Err(format!("it names no known Windows build. {EXAMPLES}")),
-        None => Err(format!("it names no known release. {EXAMPLES}")),
+        [] if text.contains("windows") => Err(format!("it names no known Windows build. {EXAMPLES}")),
+        [] => Err(format!("it names no known release. {EXAMPLES}")),
     }
 }
 
@@ -301,6 +314,8 @@ mod tests {
         for (spelling, why) in [
             ("21H2", "ambiguous"),
             ("22h2", "19045"),
+            ("ltsc2019 ltsc2022", "ambiguous"),
+            ("10.0.17763 10.0.20348", "several builds"),
             ("6.2.09200.192", "version manifest"),
             ("Windows Server Datacenter", "no known Windows build"),
             ("WindowsAnnual", "no known Windows build"),

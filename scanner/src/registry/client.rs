@@ -4,12 +4,10 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use serde::Deserialize;
-use url::Url;
 
 use super::{Credential, Keychain, Login, Registry, Repository};
 use crate::Error;
 use crate::oci::Reference;
-use crate::platform::Host;
 
 const STALL_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -75,25 +73,24 @@ impl Client {
             Some((registry, credential)) if *registry == reference.registry => Login::Fixed(credential.clone()),
             _ => Login::Keychain(self.keychain.clone()),
         };
-        Ok(self.registry(&reference.registry, None)?.repository(&reference.repository, login))
+        Ok(self.registry(&reference.registry)?.repository(&reference.repository, login))
     }
 
-    /// The repository of `reference`, asked of an imgcompat mirror as a node like `host` would ask.
-    pub fn mirrored(&self, reference: &Reference, mirror: &Url, host: &Host) -> Result<Repository, Error> {
-        let mirror = self.registry(super::transport::authority(mirror), Some(mirror))?;
-        Ok(self.repository(reference)?.through(mirror, host))
+    /// The repository of `reference`, asked of the mirror at the address `mirror`, as containerd would ask.
+    pub fn mirrored(&self, reference: &Reference, mirror: &str) -> Result<Repository, Error> {
+        let mirror = self.registry(mirror)?;
+        Ok(self.repository(reference)?.through(mirror))
     }
 
-    fn registry(&self, name: &str, url: Option<&Url>) -> Result<Arc<Registry>, Error> {
+    fn registry(&self, address: &str) -> Result<Arc<Registry>, Error> {
         let mut registries = self.registries.lock().unwrap_or_else(PoisonError::into_inner);
-        let key = url.map_or(name, Url::as_str);
-        if let Some(registry) = registries.get(key) {
+        if let Some(registry) = registries.get(address) {
             return Ok(Arc::clone(registry));
         }
-        let mut settings = self.settings.get(name).cloned().unwrap_or_default();
+        let mut settings = self.settings.get(&Registry::name_for(address)?).cloned().unwrap_or_default();
         settings.ca_file = settings.ca_file.or_else(|| self.ca_file.clone());
-        let registry = Arc::new(Registry::new(key, settings, STALL_TIMEOUT)?);
-        registries.insert(key.to_owned(), Arc::clone(&registry));
+        let registry = Arc::new(Registry::new(address, settings, STALL_TIMEOUT)?);
+        registries.insert(address.to_owned(), Arc::clone(&registry));
         Ok(registry)
     }
 }

@@ -1,21 +1,18 @@
 use std::sync::Arc;
 
 use http::Method;
-use http::header::{self, HeaderName};
+use http::header;
 use url::Url;
 
 use super::session::Session;
 use super::{Blob, Login, Registry, Request, Response};
 use crate::oci::{Digest, Document, Version, media_type};
-use crate::platform::Host;
 use crate::{Error, limits};
 
 /// One repository of a registry, used as one login. Cheap to clone.
 #[derive(Clone)]
 pub struct Repository {
     pub(super) session: Session,
-    /// The node to pose as, when the registry is an imgcompat mirror.
-    mirrored_for: Option<Host>,
 }
 
 impl Repository {
@@ -29,12 +26,11 @@ impl Repository {
             retries: true,
             working_source: Arc::default(),
         };
-        Self { session, mirrored_for: None }
+        Self { session }
     }
 
-    pub(super) fn through(mut self, mirror: Arc<Registry>, host: &Host) -> Self {
+    pub(super) fn through(mut self, mirror: Arc<Registry>) -> Self {
         self.session.registry = mirror;
-        self.mirrored_for = Some(host.clone());
         self
     }
 
@@ -56,17 +52,14 @@ impl Repository {
     pub async fn url(&self, path: &str) -> Result<Url, Error> {
         let mut url = self.session.registry.url().await?.clone();
         url.set_path(&format!("{}{}/{path}", url.path(), self.session.repository));
-        if self.mirrored_for.is_some() {
+        if !Arc::ptr_eq(&self.session.registry, &self.session.origin) {
             url.query_pairs_mut().append_pair("ns", &self.session.origin.name);
         }
         Ok(url)
     }
 
     /// Sends `request` with credentials and retries. Any answer but a success is an error.
-    pub async fn send(&self, mut request: Request) -> Result<Response, Error> {
-        if let Some(host) = &self.mirrored_for {
-            request = request.header(HeaderName::from_static("x-imgcompat-host"), host.to_string());
-        }
+    pub async fn send(&self, request: Request) -> Result<Response, Error> {
         if !request.is_repeatable() && self.session.registry.challenge().is_none() {
             // A body that can be sent only once must not be what discovers the challenge.
             self.ping().await?;

@@ -48,6 +48,13 @@ pub fn could_suit(platform: &Platform, host: &Host) -> bool {
     platform.os.eq_ignore_ascii_case(host.os()) && host.cpu.distance_to(&Cpu::of(platform)).is_some()
 }
 
+impl Variant {
+    /// Whether `host` can run it as an ordinary container, whatever its runtime would pick.
+    pub fn runs_on(&self, host: &Host) -> bool {
+        matches!(fit(self, host, false), Fit::Runs(_))
+    }
+}
+
 pub(super) fn fit(variant: &Variant, host: &Host, host_process: bool) -> Fit {
     let fit = fit_by_label(variant, host, host_process);
     match (&variant.entrypoint, fit) {

@@ -70,10 +70,7 @@ pub(super) async fn copy(
     progress: &dyn Progress,
 ) -> Result<Copied, Error> {
     let (children, blobs) = parts(store, root, new_indexes).await?;
-    let open = |blob| async move {
-        let advance = progress.start(blob);
-        Ok(store.open(blob).await?.inspect_ok(move |chunk| advance(chunk.len() as u64)).boxed())
-    };
+    let open = |blob| store.open_with_progress(blob, progress);
     let sent: Vec<bool> = match &destination.0 {
         Target::Registry(repository, version) => {
             if matches!(version, Version::Digest(digest) if digest != root.digest()) {
@@ -100,6 +97,15 @@ pub(super) async fn copy(
     };
     let blobs_sent = sent.iter().filter(|was_sent| **was_sent).count();
     Ok(Copied { digest: root.digest().clone(), blobs_sent, blobs_present: sent.len() - blobs_sent })
+}
+
+pub(super) async fn read_through(store: &Store, manifest: &Digest, progress: &dyn Progress) -> Result<u64, Error> {
+    let (_, blobs) = parts(store, &store.manifest(manifest).await?, &[]).await?;
+    let read =
+        |blob| async move { store.open_with_progress(blob, progress).await?.try_for_each(|_| async { Ok(()) }).await };
+    let reads: Vec<_> = blobs.iter().map(|blob| read(blob).boxed()).collect();
+    stream::iter(reads).buffer_unordered(BLOBS_AT_ONCE).try_collect::<()>().await?;
+    Ok(blobs.iter().map(|blob| blob.size).sum())
 }
 
 /// The documents under `root`, each after its own children, and their blobs. Foreign layers stay where they are.

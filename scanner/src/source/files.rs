@@ -84,7 +84,7 @@ pub(super) fn inside_path(folder: &str, path: &str) -> Result<String, Error> {
     for part in folder.split('/').chain(path.split(['/', '\\'])) {
         match part {
             "" | "." => {}
-            ".." => drop(parts.pop().ok_or_else(escapes)?),
+            ".." => _ = parts.pop().ok_or_else(escapes)?,
             _ => parts.push(part),
         }
     }

@@ -24,7 +24,7 @@ use store::Store;
 pub use walk::{Fetch, read_image};
 
 use crate::Error;
-use crate::oci::{Content, Descriptor, Document, media_type};
+use crate::oci::{Content, Descriptor, Digest, Document, media_type};
 use crate::platform::Host;
 use crate::registry::{Client, Repository};
 use crate::rules::{self, Image, Repair};
@@ -121,6 +121,11 @@ impl Source {
             }
         }
         Ok(())
+    }
+
+    /// Reads every blob of one variant and keeps none, which fills a mirror. Returns how many bytes that was.
+    pub async fn read_through(&self, variant: &Digest, progress: &dyn Progress) -> Result<u64, Error> {
+        copy::read_through(self.whole()?.0, variant, progress).await
     }
 
     /// Works out a mended index. With `host_process`, Windows entries end up without a version.

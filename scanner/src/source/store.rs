@@ -6,8 +6,8 @@ use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, StreamExt, TryStreamExt, stream};
 
-use super::Fetch;
 use super::files::Files;
+use super::{Fetch, Progress};
 use crate::oci::{Descriptor, Digest, Document};
 use crate::registry::{ByteStream, Repository};
 use crate::{Error, limits};
@@ -47,8 +47,17 @@ impl Store {
         matches!(self, Self::Local(local) if local.legacy_names.is_some())
     }
 
+    pub(super) async fn open_with_progress(
+        &self,
+        blob: &Descriptor,
+        progress: &dyn Progress,
+    ) -> Result<ByteStream, Error> {
+        let (content, advance) = (self.open(blob).await?, progress.start(blob));
+        Ok(content.inspect_ok(move |chunk| advance(chunk.len() as u64)).boxed())
+    }
+
     /// A blob's bytes. The stream fails instead of ending if they do not match the digest.
-    pub(super) async fn open(&self, blob: &Descriptor) -> Result<ByteStream, Error> {
+    async fn open(&self, blob: &Descriptor) -> Result<ByteStream, Error> {
         let local = match self {
             Self::Local(local) => local,
             Self::Registry(repository) => {

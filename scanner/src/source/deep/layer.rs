@@ -84,12 +84,10 @@ impl Layer {
         };
         self.count(path.len() + held, room)?;
         match name.strip_prefix(".wh.") {
-            Some(".wh..opq") => drop(self.opaque.insert(folder.to_owned())),
-            Some(removed) => {
-                drop(self.removed.insert(format!("{folder}/{removed}").trim_start_matches('/').to_owned()))
-            }
+            Some(".wh..opq") => _ = self.opaque.insert(folder.to_owned()),
+            Some(removed) => _ = self.removed.insert(format!("{folder}/{removed}").trim_start_matches('/').to_owned()),
             None if path.is_empty() => {}
-            None => drop(self.items.insert(path.to_owned(), item)),
+            None => _ = self.items.insert(path.to_owned(), item),
         }
         // An archive need not list the folders that its files are in.
         for folder in folders_of(path).rev() {

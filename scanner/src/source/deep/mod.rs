@@ -34,7 +34,7 @@ pub(super) async fn find_entrypoint(
             (Err(_), Some(next)) => next,
             (Err(_), None) => return Ok(Entrypoint::NotFound("the entrypoint is in none of the layers".into())),
         };
-        let content = match store.open(next).await {
+        let content = match store.open_with_progress(next, progress).await {
             Err(error) if error.kind == ErrorKind::NotFound && !next.urls.is_empty() => {
                 return Ok(Entrypoint::NotFound(
                     "the entrypoint depends on a foreign layer, which was not fetched".into(),
@@ -42,8 +42,6 @@ pub(super) async fn find_entrypoint(
             }
             content => content?,
         };
-        let advance = progress.start(next);
-        let content = content.inspect_ok(move |chunk| advance(chunk.len() as u64)).boxed();
         let mut reader = Blocking { content, chunk: Bytes::new(), runtime: Handle::current() };
         let room = layer::MOST_NAME_BYTES.saturating_sub(layers.iter().map(Layer::name_bytes).sum());
         let scan = tokio::task::spawn_blocking(move || {

@@ -1,0 +1,112 @@
+use std::collections::{HashMap, HashSet};
+use std::net::IpAddr;
+use std::time::Duration;
+
+use imgcompat_scanner::Error;
+use imgcompat_scanner::oci::Digest;
+use imgcompat_scanner::registry::Credential;
+use imgcompat_scanner::text;
+use tokio::sync::Semaphore;
+
+use super::Sealer;
+use crate::config::{Config, Network, misconfigured};
+use crate::watched::Watched;
+
+/// What a client shows to get in.
+pub(crate) struct Presented<'a> {
+    pub(crate) address: IpAddr,
+    pub(crate) has_certificate: bool,
+    /// The `X-Imgcompat-Token` header.
+    pub(crate) token: Option<&'a str>,
+    pub(crate) credential: Credential,
+}
+
+pub(crate) struct Admission {
+    is_open: bool,
+    allow: Vec<Network>,
+    /// Hashed, so that looking one up takes the same time however much of a guess is right.
+    tokens: Option<Watched<HashSet<Digest>>>,
+    accounts: Option<Watched<HashMap<String, String>>>,
+    /// bcrypt is slow by design: right passwords are remembered, and wrong ones get one core at most.
+    verified: moka::sync::Cache<(String, String), ()>,
+    verifying: Semaphore,
+}
+
+impl Admission {
+    pub(crate) fn new(config: &Config) -> Result<Self, Error> {
+        let clients = &config.clients;
+        let tokens = |bytes: &[u8]| Ok(lines(bytes).iter().map(|token| Digest::of(token.as_bytes())).collect());
+        Ok(Self {
+            is_open: !config.restricts_clients(),
+            allow: clients.allow.clone(),
+            tokens: clients.token_file.as_ref().map(|path| Watched::file(path, tokens)).transpose()?,
+            accounts: clients.htpasswd.as_ref().map(|path| Watched::file(path, accounts)).transpose()?,
+            verified: moka::sync::Cache::builder().max_capacity(1024).time_to_idle(Duration::from_secs(3600)).build(),
+            verifying: Semaphore::new(1),
+        })
+    }
+
+    /// Whether a client that is turned away could get in by logging in.
+    pub(crate) fn has_logins(&self) -> bool {
+        self.tokens.is_some() || self.accounts.is_some()
+    }
+
+    /// If the client is admitted, the credential that is theirs at the upstream. A login to the mirror itself is never that.
+    pub(crate) async fn admit(&self, client: Presented<'_>, sealer: &Sealer) -> Option<Credential> {
+        let credential = client.credential;
+        let is_known = self.is_open
+            || client.has_certificate
+            || Network::any_contains(&self.allow, client.address)
+            || client.token.is_some_and(|token| self.is_token(token));
+        if self.is_token(credential.secret()) {
+            return Some(Credential::Anonymous);
+        }
+        match self.accounts.as_ref().and_then(|accounts| accounts.get().get(credential.username()).cloned()) {
+            Some(hash) => (is_known || self.verify(&credential, hash, sealer).await).then_some(Credential::Anonymous),
+            // A ready token is ours or nobody's.
+            None if matches!(credential, Credential::RegistryToken(_)) => None,
+            None => is_known.then_some(credential),
+        }
+    }
+
+    fn is_token(&self, text: &str) -> bool {
+        self.tokens.as_ref().is_some_and(|tokens| tokens.get().contains(&Digest::of(text.as_bytes())))
+    }
+
+    async fn verify(&self, credential: &Credential, hash: String, sealer: &Sealer) -> bool {
+        let key = (sealer.fingerprint(credential), hash.clone());
+        if self.verified.get(&key).is_some() {
+            return true;
+        }
+        let _turn = self.verifying.acquire().await;
+        let password = credential.secret().to_owned();
+        let check = || tokio::task::spawn_blocking(move || bcrypt::verify(password, &hash).unwrap_or(false));
+        let is_right = self.verified.contains_key(&key) || check().await.unwrap_or(false);
+        if is_right {
+            self.verified.insert(key, ());
+        }
+        is_right
+    }
+
+    pub(crate) fn refresh_files(&self) {
+        self.tokens.iter().for_each(Watched::refresh);
+        self.accounts.iter().for_each(Watched::refresh);
+    }
+}
+
+fn lines(bytes: &[u8]) -> Vec<String> {
+    text::decode(bytes)
+        .lines()
+        .map(str::trim)
+        .filter(|line| !line.is_empty() && !line.starts_with('#'))
+        .map(str::to_owned)
+        .collect()
+}
+
+fn accounts(bytes: &[u8]) -> Result<HashMap<String, String>, Error> {
+    let account = |line: &String| match line.split_once(':') {
+        Some((name, hash)) if !name.is_empty() && hash.starts_with("$2") => Ok((name.to_owned(), hash.to_owned())),
+        _ => Err(misconfigured("a line is not NAME:BCRYPT-HASH", "write the file with `htpasswd -B`")),
+    };
+    lines(bytes).iter().map(account).collect()
+}

@@ -1,0 +1,20 @@
+//! The admin listener: metrics, and the status page.
+
+mod page;
+
+use http::{StatusCode, header};
+
+use crate::api::{Api, Reply, Response};
+
+pub(crate) fn respond(api: &Api, path: &str) -> Response {
+    match path {
+        "/" => Response::bytes("text/html; charset=utf-8", page::render(api))
+            .with(header::CONTENT_SECURITY_POLICY, "default-src 'none'; style-src 'unsafe-inline'")
+            .with(header::CACHE_CONTROL, "no-store"),
+        "/metrics" => {
+            Response::bytes("application/openmetrics-text; version=1.0.0; charset=utf-8", api.metrics.encode())
+        }
+        "/healthz" | "/readyz" => Response::bytes("text/plain", "ok\n"),
+        _ => Response::bytes("text/plain", "There are / and /metrics.\n").with_status(StatusCode::NOT_FOUND),
+    }
+}

@@ -1,0 +1,51 @@
+//! `GET` and `HEAD` of a blob.
+
+use futures_util::{StreamExt, TryStreamExt};
+use http::{StatusCode, Version, header};
+use imgcompat_scanner::oci::Digest;
+
+use super::range::Wanted;
+use super::reply::{CONTENT_DIGEST, Content, Failure, Reply, Response};
+use super::{Answer, Api, Call, Trace};
+use crate::cache::Reader;
+use crate::mirror::Scope;
+
+impl Api {
+    pub(super) async fn blob(&self, call: &Call<'_>, scope: &Scope, digest: &Digest, trace: &mut Trace) -> Answer {
+        let failed = |error| Failure::from_error(&error, "BLOB_UNKNOWN");
+        let asker = self.nodes.identify(call.header("x-imgcompat-host"), call.user_agent(), call.address);
+        trace.node = asker.and_then(|asker| asker.name);
+        let blob = self.mirror.blob(scope, digest, self.trust_for(call)).await.map_err(failed)?;
+        let size = blob.size();
+
+        let (mut response, range) = match Wanted::of(call.header("range").filter(|_| !call.is_head()), size) {
+            Wanted::Whole => (Response::empty(StatusCode::OK), 0..size),
+            Wanted::Part(range) => {
+                let content_range = format!("bytes {}-{}/{size}", range.start, range.end - 1);
+                (Response::empty(StatusCode::PARTIAL_CONTENT).with(header::CONTENT_RANGE, content_range), range)
+            }
+            Wanted::Unsatisfiable => {
+                let failure = Failure::new(
+                    StatusCode::RANGE_NOT_SATISFIABLE,
+                    "SIZE_INVALID",
+                    "the range lies past the end of the blob",
+                );
+                return Ok(failure.into_response().with(header::CONTENT_RANGE, format!("bytes */{size}")));
+            }
+        };
+        if !call.is_head() {
+            let (follower, outcome) = self.mirror.open_blob(scope, blob).await.map_err(failed)?;
+            trace.cache = Some(outcome);
+            let reader = if call.head.version == Version::HTTP_2 { Reader::Copying } else { call.peer.reader.clone() };
+            let served = self.metrics.served_bytes.clone();
+            let content =
+                follower.read(range.clone(), reader).inspect_ok(move |chunk| _ = served.inc_by(chunk.len() as u64));
+            *response.body_mut() = Content::Stream(content.boxed());
+        }
+        Ok(response
+            .with(header::CONTENT_TYPE, "application/octet-stream")
+            .with(header::CONTENT_LENGTH, range.end - range.start)
+            .with(header::ACCEPT_RANGES, "bytes")
+            .with(CONTENT_DIGEST, digest.as_str()))
+    }
+}

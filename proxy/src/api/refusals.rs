@@ -1,0 +1,64 @@
+//! Gets a refusal as far as the pod's events.
+//!
+//! containerd falls back to the upstream on any error, and resolves a tag by HEAD, whose answer has no body. So its
+//! HEAD gets 200 and a digest that exists nowhere, and the GET of that digest gets 403 with the reason. The upstream
+//! then answers 404, and containerd prints the first host's error, which is ours.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::{StatusCode, header};
+use imgcompat_scanner::oci::{Digest, media_type};
+use imgcompat_scanner::platform::{Edition, Release};
+
+use super::reply::{CONTENT_DIGEST, Failure, Reply, Response};
+use super::{Answer, Call};
+use crate::mirror::{Refusal, Scope};
+use crate::nodes::Asker;
+
+/// Such a digest is this mark, eight digits for the image's Windows build, and a hash of the reason.
+/// The mark and the build let a replica that never saw the HEAD give the gist.
+const MARK: &str = "000000000000000000000403";
+const MOST_REASONS: u64 = 4096;
+
+pub(super) struct Refusals(moka::sync::Cache<Digest, Arc<str>>);
+
+impl Refusals {
+    pub(super) fn new() -> Self {
+        Self(moka::sync::Cache::builder().max_capacity(MOST_REASONS).time_to_idle(Duration::from_secs(600)).build())
+    }
+
+    pub(super) fn refuse(&self, call: &Call<'_>, refusal: &Refusal) -> Answer {
+        let hash = Digest::of(refusal.reason.as_bytes());
+        let digest =
+            format!("sha256:{MARK}{:08x}{}", refusal.image_build.unwrap_or(0), &hash.hex()[..32]).parse::<Digest>();
+        let Some(digest) = digest.ok().filter(|_| call.is_head() && call.user_agent().contains("containerd")) else {
+            return Err(denied(&refusal.reason));
+        };
+        self.0.insert(digest.clone(), Arc::clone(&refusal.reason));
+        let response = Response::empty(StatusCode::OK).with(CONTENT_DIGEST, digest.as_str());
+        Ok(response
+            .with(header::CONTENT_TYPE, media_type::OCI_MANIFEST)
+            .with(header::CONTENT_LENGTH, refusal.reason.len()))
+    }
+
+    /// The refusal that `digest` stands for, if it is one of ours.
+    pub(super) fn behind(&self, digest: &Digest, scope: &Scope, asker: Option<&Asker>) -> Option<Failure> {
+        let build = u32::from_str_radix(digest.hex().strip_prefix(MARK)?.get(..8)?, 16).ok()?;
+        if let Some(reason) = self.0.get(digest) {
+            return Some(denied(&reason));
+        }
+        let node = asker.map_or("this node".into(), |asker| asker.host.name());
+        let built_on = Release::find(build, Edition::Server)
+            .map(|release| format!(": built on {}", release.name))
+            .unwrap_or_default();
+        Some(denied(&format!(
+            "{} does not run on {node}{built_on}. `imgcompat check` tells the fix",
+            scope.full_name()
+        )))
+    }
+}
+
+fn denied(reason: &str) -> Failure {
+    Failure::denied(format!("imgcompat: {reason}"))
+}

@@ -1,0 +1,125 @@
+//! Answers, and the one place where a failure becomes one.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{HeaderName, HeaderValue, StatusCode, header};
+use imgcompat_scanner::registry::ByteStream;
+use imgcompat_scanner::{Error, ErrorKind};
+use serde_json::json;
+
+pub(super) const CONTENT_DIGEST: HeaderName = HeaderName::from_static("docker-content-digest");
+const LONGEST_HEADER_TEXT: usize = 1000;
+
+pub(crate) enum Content {
+    Bytes(Bytes),
+    Stream(ByteStream),
+}
+
+pub(crate) type Response = http::Response<Content>;
+
+pub(crate) trait Reply: Sized {
+    fn empty(status: StatusCode) -> Self;
+    fn bytes(content_type: impl TryInto<HeaderValue>, bytes: impl Into<Bytes>) -> Self;
+    /// A value that a header cannot hold is left out.
+    fn with(self, name: HeaderName, value: impl TryInto<HeaderValue>) -> Self;
+    fn with_status(self, status: StatusCode) -> Self;
+
+    fn json(value: &serde_json::Value) -> Self {
+        Self::bytes("application/json", value.to_string())
+    }
+}
+
+impl Reply for Response {
+    fn empty(status: StatusCode) -> Self {
+        Self::new(Content::Bytes(Bytes::new())).with_status(status)
+    }
+
+    fn bytes(content_type: impl TryInto<HeaderValue>, bytes: impl Into<Bytes>) -> Self {
+        let bytes = bytes.into();
+        let length = bytes.len();
+        Self::new(Content::Bytes(bytes)).with(header::CONTENT_TYPE, content_type).with(header::CONTENT_LENGTH, length)
+    }
+
+    fn with(mut self, name: HeaderName, value: impl TryInto<HeaderValue>) -> Self {
+        if let Ok(value) = value.try_into() {
+            self.headers_mut().insert(name, value);
+        }
+        self
+    }
+
+    fn with_status(mut self, status: StatusCode) -> Self {
+        *self.status_mut() = status;
+        self
+    }
+}
+
+/// `text` as plain ASCII that is safe between quotes in a header, or as a reason phrase.
+pub(super) fn header_text(text: &str) -> String {
+    let safe = |c: char| match c {
+        '"' | '\\' => '\'',
+        ' '..='~' => c,
+        _ => '?',
+    };
+    text.chars().map(safe).take(LONGEST_HEADER_TEXT).collect()
+}
+
+/// A request that is not served, with one of the distribution spec's error codes.
+pub(super) struct Failure {
+    pub(super) status: StatusCode,
+    code: &'static str,
+    pub(super) message: String,
+    /// What the log gets in place of `message`.
+    pub(super) cause: Option<String>,
+    retry_after: Option<Duration>,
+}
+
+impl Failure {
+    pub(super) fn new(status: StatusCode, code: &'static str, message: impl Into<String>) -> Self {
+        Self { status, code, message: message.into(), cause: None, retry_after: None }
+    }
+
+    pub(super) fn denied(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::FORBIDDEN, "DENIED", message)
+    }
+
+    pub(super) fn unauthorized(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::UNAUTHORIZED, "UNAUTHORIZED", message)
+    }
+
+    pub(super) fn unavailable(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, "UNAVAILABLE", message)
+    }
+
+    pub(super) fn unsupported(message: &str) -> Self {
+        Self::new(StatusCode::METHOD_NOT_ALLOWED, "UNSUPPORTED", message)
+    }
+
+    /// `unknown_code` is the code for an object that does not exist.
+    pub(super) fn from_error(error: &Error, unknown_code: &'static str) -> Self {
+        let failure = match error.kind() {
+            // The full text names the mirror's own credential files, which is for its log.
+            ErrorKind::Unauthorized => Self::unauthorized("the upstream registry wants other credentials"),
+            ErrorKind::Forbidden => Self::denied("the upstream registry denies access"),
+            ErrorKind::NotFound => Self::new(StatusCode::NOT_FOUND, unknown_code, error.to_string()),
+            ErrorKind::RateLimited => Self::new(StatusCode::TOO_MANY_REQUESTS, "TOOMANYREQUESTS", error.to_string()),
+            ErrorKind::Invalid => Self::new(StatusCode::BAD_GATEWAY, "UNAVAILABLE", error.to_string()),
+            _ => Self::unavailable(error.to_string()),
+        };
+        let is_limited = error.kind() == ErrorKind::RateLimited;
+        let retry_after = error.retry_after().or(is_limited.then_some(Duration::from_secs(1)));
+        Self { retry_after, cause: Some(error.to_string()), ..failure }
+    }
+
+    pub(super) fn into_response(self) -> Response {
+        let body = json!({"errors": [{"code": self.code, "message": self.message}]});
+        let mut response = Response::json(&body).with_status(self.status);
+        // An answer to HEAD has no body, but containerd prints the reason phrase.
+        if self.status == StatusCode::FORBIDDEN
+            && let Ok(phrase) = hyper::ext::ReasonPhrase::try_from(header_text(&self.message))
+        {
+            response.extensions_mut().insert(phrase);
+        }
+        self.retry_after.into_iter().fold(response, |response, wait| response.with(header::RETRY_AFTER, wait.as_secs()))
+    }
+}

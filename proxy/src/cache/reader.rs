@@ -1,0 +1,99 @@
+//! Reads and writes at an offset, so that many can share one open file.
+
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use imgcompat_scanner::Error;
+use imgcompat_scanner::oci::Hasher;
+use imgcompat_scanner::registry::ByteStream;
+
+use super::Windows;
+
+const WINDOW_BYTES: u64 = 64 << 20;
+/// Each client that is not served by `sendfile` holds about two of these.
+const COPY_BYTES: u64 = 128 << 10;
+
+/// How a response gets at a file's bytes.
+#[derive(Clone)]
+pub(crate) enum Reader {
+    /// For TLS and HTTP/2, which have to see them.
+    Copying,
+    Sendfile(Windows),
+}
+
+impl Reader {
+    /// The first bytes of `range`, which is not empty.
+    pub(super) async fn read(&self, file: &Arc<File>, range: Range<u64>) -> Result<Bytes, Error> {
+        let length = range.end - range.start;
+        if let Self::Sendfile(windows) = self
+            && let Ok(window) = windows.open(file, range.start, length.min(WINDOW_BYTES) as usize)
+        {
+            return Ok(window);
+        }
+        let (file, mut buffer) = (Arc::clone(file), vec![0; length.min(COPY_BYTES) as usize]);
+        Ok(tokio::task::spawn_blocking(move || read_at(&file, &mut buffer, range.start).map(|()| buffer.into()))
+            .await??)
+    }
+}
+
+/// All `size` bytes of `file`, copied.
+pub(super) fn whole(file: Arc<File>, size: u64) -> ByteStream {
+    let next = move |(file, offset): (Arc<File>, u64)| async move {
+        if offset == size {
+            return Ok(None);
+        }
+        let chunk = Reader::Copying.read(&file, offset..size).await?;
+        let offset = offset + chunk.len() as u64;
+        Ok(Some((chunk, (file, offset))))
+    };
+    Box::pin(futures_util::stream::try_unfold((file, 0), next))
+}
+
+/// Feeds a range of `file` to `hasher`, off the async threads.
+pub(super) async fn hash(file: &Arc<File>, range: Range<u64>, mut hasher: Hasher) -> io::Result<Hasher> {
+    let file = Arc::clone(file);
+    let work = tokio::task::spawn_blocking(move || {
+        let mut buffer = vec![0; (range.end - range.start).min(COPY_BYTES) as usize];
+        for offset in range.clone().step_by(COPY_BYTES as usize) {
+            let part = &mut buffer[..(range.end - offset).min(COPY_BYTES) as usize];
+            read_at(&file, part, offset)?;
+            hasher.update(part);
+        }
+        Ok(hasher)
+    });
+    work.await?
+}
+
+#[cfg(unix)]
+fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+    std::os::unix::fs::FileExt::read_exact_at(file, buffer, offset)
+}
+
+#[cfg(unix)]
+pub(super) fn write_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
+    std::os::unix::fs::FileExt::write_all_at(file, bytes, offset)
+}
+
+#[cfg(windows)]
+fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+    in_full(buffer.len(), |done| {
+        std::os::windows::fs::FileExt::seek_read(file, &mut buffer[done..], offset + done as u64)
+    })
+}
+
+#[cfg(windows)]
+pub(super) fn write_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
+    in_full(bytes.len(), |done| std::os::windows::fs::FileExt::seek_write(file, &bytes[done..], offset + done as u64))
+}
+
+#[cfg(windows)]
+fn in_full(length: usize, mut step: impl FnMut(usize) -> io::Result<usize>) -> io::Result<()> {
+    let mut done = 0;
+    while done < length {
+        done += Some(step(done)?).filter(|count| *count > 0).ok_or(io::ErrorKind::UnexpectedEof)?;
+    }
+    Ok(())
+}

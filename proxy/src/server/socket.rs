@@ -1,0 +1,134 @@
+//! A client's socket and response bodies, with the bookkeeping that tells an idle client from a slow upstream.
+
+use std::io::{self, IoSlice};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::StreamExt;
+use hyper::body::{Frame, SizeHint};
+use imgcompat_scanner::Error;
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::net::TcpStream;
+
+use crate::api::Content;
+use crate::cache::Windows;
+
+const CHECKS_PER_TIMEOUT: u32 = 4;
+
+#[derive(Default)]
+pub(super) struct Activity {
+    /// Reads do not count, or a client could hold a connection by dripping a header.
+    writes: AtomicU64,
+    /// Requests and bodies that are waiting on the mirror.
+    waiting: AtomicUsize,
+}
+
+/// While this lives, the client's silence is not its own fault.
+pub(super) struct Waiting(Arc<Activity>);
+
+impl Drop for Waiting {
+    fn drop(&mut self) {
+        self.0.waiting.fetch_sub(1, Relaxed);
+    }
+}
+
+impl Activity {
+    pub(super) fn waiting(self: &Arc<Self>) -> Waiting {
+        self.waiting.fetch_add(1, Relaxed);
+        Waiting(Arc::clone(self))
+    }
+
+    /// Completes when the client has neither asked nor read for `timeout`.
+    pub(super) async fn idle(&self, timeout: Duration) {
+        let (mut seen, mut quiet_checks) = (0, 0);
+        while quiet_checks < CHECKS_PER_TIMEOUT {
+            tokio::time::sleep(timeout / CHECKS_PER_TIMEOUT).await;
+            let writes = self.writes.load(Relaxed);
+            quiet_checks = if writes == seen && self.waiting.load(Relaxed) == 0 { quiet_checks + 1 } else { 0 };
+            seen = writes;
+        }
+    }
+}
+
+pub(super) struct Socket {
+    pub(super) stream: TcpStream,
+    pub(super) windows: Windows,
+    pub(super) activity: Arc<Activity>,
+}
+
+impl AsyncRead for Socket {
+    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_read(cx, buffer)
+    }
+}
+
+impl AsyncWrite for Socket {
+    fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        self.poll_write_vectored(cx, &[IoSlice::new(bytes)])
+    }
+
+    fn poll_write_vectored(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        let socket = self.get_mut();
+        let written = std::task::ready!(socket.windows.poll_write(&mut socket.stream, cx, slices));
+        socket.activity.writes.fetch_add(1, Relaxed);
+        Poll::Ready(written)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_flush(cx)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_shutdown(cx)
+    }
+}
+
+pub(super) struct Body {
+    content: Content,
+    activity: Arc<Activity>,
+    waiting: Option<Waiting>,
+}
+
+impl Body {
+    pub(super) fn new(content: Content, activity: Arc<Activity>) -> Self {
+        Self { content, activity, waiting: None }
+    }
+}
+
+impl hyper::body::Body for Body {
+    type Data = Bytes;
+    type Error = Error;
+
+    fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Error>>> {
+        let body = self.get_mut();
+        let next = match &mut body.content {
+            Content::Bytes(bytes) => Poll::Ready(Some(std::mem::take(bytes)).filter(|bytes| !bytes.is_empty()).map(Ok)),
+            Content::Stream(stream) => stream.poll_next_unpin(cx),
+        };
+        body.waiting = next.is_pending().then(|| body.activity.waiting());
+        next.map_ok(Frame::data)
+    }
+
+    fn is_end_stream(&self) -> bool {
+        matches!(&self.content, Content::Bytes(bytes) if bytes.is_empty())
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        match &self.content {
+            Content::Bytes(bytes) => SizeHint::with_exact(bytes.len() as u64),
+            Content::Stream(_) => SizeHint::default(),
+        }
+    }
+}

@@ -1,0 +1,222 @@
+//! The registries that may be contacted, and which one a request means.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use imgcompat_scanner::oci::is_registry_name;
+use imgcompat_scanner::registry::{Keychain, Registry, Settings};
+use imgcompat_scanner::text::matches_pattern;
+use imgcompat_scanner::{Error, ErrorKind};
+
+use crate::config::{Config, UpstreamConfig, misconfigured};
+use crate::lock;
+
+const MOST_WILDCARD_MATCHES: u64 = 256;
+const LONGEST_HOLD_OFF: Duration = Duration::from_secs(60);
+
+pub(crate) struct Upstream {
+    pub(crate) name: String,
+    /// The name or wildcard in the config.
+    pub(crate) listed_as: String,
+    /// What is remembered about an upstream is kept under its address, since a name can be given to another.
+    pub(crate) address: String,
+    pub(crate) registry: Arc<Registry>,
+    own_identity: Vec<String>,
+    keychain: Keychain,
+    health: Mutex<Health>,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Health {
+    pub(crate) has_answered: bool,
+    /// Why the last check failed, if it did.
+    pub(crate) failure: Option<String>,
+    hold_off_until: Option<Instant>,
+}
+
+impl Upstream {
+    /// The mirror's own login, where the operator lends it for `repository`.
+    pub(crate) fn lent_keychain(&self, repository: &str) -> Option<&Keychain> {
+        self.own_identity.iter().any(|pattern| matches_pattern(pattern, repository)).then_some(&self.keychain)
+    }
+
+    pub(crate) fn health(&self) -> Health {
+        lock(&self.health).clone()
+    }
+
+    /// Whether it has asked, with `Retry-After`, to be left alone for now.
+    pub(crate) fn wants_quiet(&self) -> bool {
+        lock(&self.health).hold_off_until.is_some_and(|until| Instant::now() < until)
+    }
+
+    pub(crate) fn note_answer(&self) {
+        *lock(&self.health) = Health { has_answered: true, ..Health::default() };
+    }
+
+    pub(crate) fn note_failure(&self, error: &Error) {
+        let mut health = lock(&self.health);
+        health.failure = Some(error.to_string());
+        health.hold_off_until = error.retry_after().map(|wait| Instant::now() + wait.min(LONGEST_HOLD_OFF));
+    }
+}
+
+struct Listed {
+    name: String,
+    config: UpstreamConfig,
+    keychain: Keychain,
+    /// `None` for a wildcard.
+    upstream: Option<Arc<Upstream>>,
+}
+
+pub(crate) struct Upstreams {
+    listed: Vec<Listed>,
+    matched: moka::sync::Cache<String, Arc<Upstream>>,
+    settings: HashMap<String, Settings>,
+    stall_timeout: Duration,
+}
+
+impl Upstreams {
+    pub(crate) fn new(config: &Config, settings: &HashMap<String, Settings>) -> Result<Self, Error> {
+        let mut upstreams = Self {
+            listed: Vec::new(),
+            matched: moka::sync::Cache::new(MOST_WILDCARD_MATCHES),
+            settings: settings.clone(),
+            stall_timeout: config.stall_timeout.0,
+        };
+        for config in config.upstreams_or_well_known() {
+            let listed = upstreams.list(config)?;
+            if upstreams.listed.iter().any(|other| other.name == listed.name) {
+                return Err(misconfigured(
+                    format!("two upstreams are called {}", listed.name),
+                    "name one with NAME=URL",
+                ));
+            }
+            upstreams.listed.push(listed);
+        }
+        Ok(upstreams)
+    }
+
+    fn list(&self, config: UpstreamConfig) -> Result<Listed, Error> {
+        let name = canonical(&config.client_name()?);
+        let keychain = Keychain::new(config.auth_file.iter().cloned().collect())?;
+        let mut listed = Listed { name, config, keychain, upstream: None };
+        if !listed.name.contains('*') {
+            listed.upstream = Some(self.connect(&listed, &listed.name, &listed.config.url)?);
+        }
+        Ok(listed)
+    }
+
+    fn connect(&self, listed: &Listed, name: &str, address: &str) -> Result<Arc<Upstream>, Error> {
+        let settings = self.settings.get(&Registry::name_for(address)?).or(self.settings.get(&listed.name));
+        Ok(Arc::new(Upstream {
+            name: name.to_owned(),
+            listed_as: listed.name.clone(),
+            address: address.split_once("://").map_or(address, |(_, rest)| rest).trim_end_matches('/').to_owned(),
+            registry: Arc::new(Registry::new(address, settings.cloned().unwrap_or_default(), self.stall_timeout)?),
+            own_identity: listed.config.own_identity.clone(),
+            keychain: listed.keychain.clone(),
+            health: Mutex::default(),
+        }))
+    }
+
+    /// The upstream that a request means, and the repository's name there.
+    pub(crate) fn resolve<'a>(
+        &self,
+        namespace: Option<&str>,
+        path: &'a str,
+    ) -> Result<(Arc<Upstream>, &'a str), Error> {
+        let unlisted =
+            |name: &str| Error::new(ErrorKind::NotFound, format!("{name} is not among this mirror's upstreams"));
+        if let Some(namespace) = namespace {
+            return Ok((self.named(namespace)?.ok_or_else(|| unlisted(namespace))?, path));
+        }
+        if let Some((first, rest)) = path.split_once('/')
+            && let Some(upstream) = self.named(first)?
+        {
+            return Ok((upstream, rest));
+        }
+        let first = self.listed.first().and_then(|listed| listed.upstream.clone());
+        Ok((first.ok_or_else(|| unlisted("the repository's registry"))?, path))
+    }
+
+    fn named(&self, name: &str) -> Result<Option<Arc<Upstream>>, Error> {
+        let name = canonical(name);
+        if let Some(upstream) =
+            self.listed.iter().find_map(|listed| listed.upstream.as_ref().filter(|_| listed.name == name))
+        {
+            return Ok(Some(Arc::clone(upstream)));
+        }
+        let is_match = |listed: &&Listed| listed.upstream.is_none() && matches_host(&listed.name, &name);
+        let Some(listed) = self.listed.iter().find(is_match) else { return Ok(None) };
+        let address =
+            listed.config.url.split_once("://").map_or(name.clone(), |(scheme, _)| format!("{scheme}://{name}"));
+        self.matched
+            .try_get_with_by_ref(&name, || self.connect(listed, &name, &address))
+            .map(Some)
+            .map_err(Arc::unwrap_or_clone)
+    }
+
+    /// The upstream, if there is just one.
+    pub(crate) fn only(&self) -> Option<&Arc<Upstream>> {
+        if let [listed] = &self.listed[..] { listed.upstream.as_ref() } else { None }
+    }
+
+    pub(crate) fn all(&self) -> Vec<Arc<Upstream>> {
+        let listed = self.listed.iter().filter_map(|listed| listed.upstream.clone());
+        listed.chain(self.matched.iter().map(|(_, upstream)| upstream)).collect()
+    }
+}
+
+fn canonical(name: &str) -> String {
+    match name {
+        "index.docker.io" | "registry-1.docker.io" => "docker.io".into(),
+        other => other.to_ascii_lowercase(),
+    }
+}
+
+/// Whether `host` matches in full. A `*` stays within one label, and the ports must be equal.
+pub(crate) fn matches_host(pattern: &str, host: &str) -> bool {
+    let separators = |name: &str| name.matches(['.', ':']).collect::<String>();
+    is_registry_name(host)
+        && separators(pattern) == separators(host)
+        && pattern.split(['.', ':']).zip(host.split(['.', ':'])).all(|(pattern, label)| matches_pattern(pattern, label))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn resolve(listed: &[&str], namespace: Option<&str>, path: &str) -> Option<String> {
+        let config =
+            Config { upstreams: listed.iter().map(|text| text.parse().unwrap()).collect(), ..Config::default() };
+        let (upstream, name) = Upstreams::new(&config, &HashMap::new()).unwrap().resolve(namespace, path).ok()?;
+        Some(format!("{} {name}", upstream.address))
+    }
+
+    #[test]
+    fn the_namespace_wins_then_the_first_segment_then_the_first_upstream() {
+        let listed = ["a.test", "b=https://b.test:8443"];
+        assert_eq!(resolve(&listed, Some("a.test"), "b/app").unwrap(), "a.test b/app");
+        assert_eq!(resolve(&listed, None, "b/app").unwrap(), "b.test:8443 app");
+        assert_eq!(resolve(&listed, None, "c/app").unwrap(), "a.test c/app");
+        assert_eq!(resolve(&[], Some("registry-1.docker.io"), "library/app").unwrap(), "docker.io library/app");
+    }
+
+    #[test]
+    fn a_wildcard_admits_no_other_host() {
+        assert_eq!(resolve(&["*.reg.test"], Some("one.reg.test"), "app").unwrap(), "one.reg.test app");
+        for namespace in [
+            "reg.test",
+            "a.b.reg.test",
+            "one.reg.test:22",
+            "one.reg.test.evil.test",
+            "evil#.reg.test",
+            "x@y.reg.test",
+            "e/.reg.test",
+            "*.reg.test",
+        ] {
+            assert_eq!(resolve(&["*.reg.test"], Some(namespace), "app"), None, "{namespace}");
+        }
+    }
+}

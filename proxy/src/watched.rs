@@ -1,0 +1,79 @@
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::time::SystemTime;
+
+use imgcompat_scanner::{Error, ErrorKind};
+
+use crate::lock;
+
+type Stamps = Vec<Option<(SystemTime, u64)>>;
+type Load<T> = Box<dyn Fn() -> Result<T, Error> + Send + Sync>;
+
+/// A value made from files, and made again when they change.
+pub(crate) struct Watched<T> {
+    paths: Vec<PathBuf>,
+    load: Load<T>,
+    stamps: Mutex<Stamps>,
+    value: Mutex<Arc<T>>,
+}
+
+impl<T> Watched<T> {
+    pub(crate) fn new(
+        paths: Vec<PathBuf>,
+        load: impl Fn() -> Result<T, Error> + Send + Sync + 'static,
+    ) -> Result<Self, Error> {
+        let stamps = Mutex::new(stamps(&paths));
+        Ok(Self { value: Mutex::new(Arc::new(load()?)), paths, load: Box::new(load), stamps })
+    }
+
+    /// For a value made from the bytes of one file.
+    pub(crate) fn file(path: &Path, parse: fn(&[u8]) -> Result<T, Error>) -> Result<Self, Error>
+    where
+        T: 'static,
+    {
+        let path = path.to_owned();
+        Self::new(vec![path.clone()], move || {
+            let named =
+                |error: Error| Error::new(error.kind(), format!("{}: {error}", path.display())).with_help(error.help());
+            parse(&read(&path)?).map_err(named)
+        })
+    }
+
+    pub(crate) fn get(&self) -> Arc<T> {
+        Arc::clone(&lock(&self.value))
+    }
+
+    /// A file that is half written or wrong leaves the last good value in place. Blocks.
+    pub(crate) fn refresh(&self) {
+        let now = stamps(&self.paths);
+        if std::mem::replace(&mut *lock(&self.stamps), now.clone()) == now {
+            return;
+        }
+        match (self.load)() {
+            Ok(value) => {
+                *lock(&self.value) = Arc::new(value);
+                tracing::info!(files = ?self.paths, "read changed files");
+            }
+            Err(error) => tracing::warn!(%error, "a changed file is unusable; its last good content stays in use"),
+        }
+    }
+}
+
+fn stamps(paths: &[PathBuf]) -> Stamps {
+    paths
+        .iter()
+        .map(|path| path.metadata().and_then(|metadata| Ok((metadata.modified()?, metadata.len()))).ok())
+        .collect()
+}
+
+/// Reads up to one byte more than the largest file that any parser takes, so that the parser names the limit.
+pub(crate) fn read(path: &Path) -> Result<Vec<u8>, Error> {
+    use std::io::Read;
+    let mut bytes = Vec::new();
+    let limit = imgcompat_scanner::limits::KUBERNETES_FILE_BYTES + 1;
+    std::fs::File::open(path).and_then(|file| file.take(limit).read_to_end(&mut bytes)).map_err(|cause| {
+        Error::new(ErrorKind::Local, format!("cannot read {}: {cause}", path.display()))
+            .with_help("check the path and its permissions")
+    })?;
+    Ok(bytes)
+}
