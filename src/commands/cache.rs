@@ -1,0 +1,71 @@
+use std::path::PathBuf;
+
+use imgcompat_proxy::{ByteSize, CacheFolder, Usage};
+use imgcompat_scanner::Error;
+use imgcompat_scanner::text::{printable, size};
+
+use crate::input::usage;
+use crate::output::{self, Status, counted};
+use crate::progress::Bars;
+use crate::settings::Settings;
+
+/// Show, verify or prune a mirror's cache folder
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  imgcompat cache verify --cache-dir /var/cache/imgcompat")]
+pub(crate) struct Args {
+    #[command(subcommand)]
+    action: Option<Action>,
+    /// The cache folder [default: the one that `serve` would use]
+    #[arg(long, global = true, env = "IMGCOMPAT_CACHE_DIR", value_name = "DIR")]
+    cache_dir: Option<PathBuf>,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Show how much is cached. This is the default
+    #[command(after_help = "Example:\n  imgcompat cache usage")]
+    Usage,
+    /// Hash every object and remove the damaged ones. Exits 1 if there were any
+    #[command(after_help = "Example:\n  imgcompat cache verify")]
+    Verify,
+    /// Remove unfinished downloads and the least recently used objects. The mirror must be stopped
+    #[command(after_help = "Example:\n  imgcompat cache prune --cache-size 10GiB")]
+    Prune {
+        /// How much to keep; 0 empties the cache [default: the size that `serve` would use]
+        #[arg(long, env = "IMGCOMPAT_CACHE_SIZE", value_name = "SIZE")]
+        cache_size: Option<ByteSize>,
+    },
+}
+
+pub(crate) fn run(args: Args, settings: Settings) -> Result<Status, Error> {
+    let path = args.cache_dir.map_or_else(|| settings.serve.cache_folder(), Ok)?;
+    if !path.is_dir() {
+        return Err(usage(
+            format_args!("there is no cache folder {}", path.display()),
+            "pass the --cache-dir that `serve` was given",
+        ));
+    }
+    let cache = CacheFolder::new(&path);
+    let amount = |usage: Usage| format!("{}, {}", counted(usage.objects as usize, "object"), size(usage.bytes));
+    let mut status = Status::Passed;
+    match args.action.unwrap_or(Action::Usage) {
+        Action::Usage => {}
+        Action::Verify => {
+            let bar = Bars::default().add("verifying", cache.usage()?.bytes);
+            let damaged = cache.verify(|bytes| bar.inc(bytes))?;
+            drop(bar);
+            let lines: String =
+                damaged.iter().map(|digest| format!("Removed {digest}, which did not match its digest\n")).collect();
+            output::print(if damaged.is_empty() { "Every object matches its digest\n" } else { &lines })?;
+            status = if damaged.is_empty() { Status::Passed } else { Status::Failed };
+        }
+        Action::Prune { cache_size } => {
+            output::print(&format!(
+                "Removed {}\n",
+                amount(cache.prune(cache_size.unwrap_or(settings.serve.cache_size).0)?)
+            ))?;
+        }
+    }
+    output::print(&format!("{} holds {}\n", printable(&path.to_string_lossy()), amount(cache.usage()?)))
+        .map(|()| status)
+}

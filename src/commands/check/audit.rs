@@ -1,0 +1,149 @@
+//! `check` of workloads, from files or from a running cluster.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+
+use futures_util::{StreamExt, stream};
+use imgcompat_scanner::Error;
+use imgcompat_scanner::kube::{Audit, Cluster, Fleet, ImageKey, Workloads};
+use imgcompat_scanner::oci::Reference;
+use imgcompat_scanner::platform::Host;
+use imgcompat_scanner::source::Location;
+
+use super::{Args, IMAGES_AT_ONCE, Judge};
+use crate::input::{about, read, unusable, usage};
+use crate::output::{self, Outcome, counted};
+use crate::settings::Settings;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Workloads")]
+pub(super) struct AuditArgs {
+    /// Check the pods in Kubernetes YAML or JSON: a file, a folder, or -. Repeats
+    #[arg(long = "file", short, value_name = "WORKLOADS")]
+    files: Vec<PathBuf>,
+    /// With --cluster and no image, audit only this namespace
+    #[arg(long, short, value_name = "NAME", requires = "cluster", conflicts_with_all = ["files", "images"])]
+    namespace: Option<String>,
+    /// The sandbox image of the Windows nodes, checked as part of each pod there
+    #[arg(long, value_name = "IMAGE", conflicts_with = "images")]
+    pause_image: Option<String>,
+    /// Judge as if the nodes of one Windows release had moved to another. Repeats
+    #[arg(long, value_name = "FROM=TO")]
+    upgrade: Vec<String>,
+}
+
+impl AuditArgs {
+    pub(super) fn has_files(&self) -> bool {
+        !self.files.is_empty()
+    }
+
+    /// The fleet after `--upgrade`, if there is one.
+    pub(super) fn upgraded(&self, fleet: &Fleet) -> Result<Option<Fleet>, Error> {
+        let help = "write two Windows releases, as in --upgrade ltsc2019=ltsc2025";
+        let build = |host: &Host| host.windows().map(|windows| windows.version.build);
+        let mut moves = Vec::new();
+        for text in &self.upgrade {
+            let (from, to) = text.split_once('=').unwrap_or((text, ""));
+            let (from, to): (Host, Host) =
+                (from.parse().map_err(|why| usage(why, help))?, to.parse().map_err(|why| usage(why, help))?);
+            if build(&from).zip(build(&to)).is_none() {
+                return Err(usage(format_args!("--upgrade {text} is not between Windows releases"), help));
+            }
+            if !fleet.hosts().iter().any(|host| build(host) == build(&from)) {
+                return Err(usage(format_args!("no node runs {}", from.name()), "name a release that the fleet has"));
+            }
+            moves.push((from, to));
+        }
+        Ok((!moves.is_empty()).then(|| fleet.upgraded(&moves)))
+    }
+}
+
+pub(super) async fn run(args: &Args, settings: &Settings) -> Result<Vec<Outcome>, Error> {
+    if args.rules.baseline.is_some() {
+        return Err(usage("--baseline compares images, not workloads", "name the new image instead"));
+    }
+    let (today, cluster) = args.hosts.fleet(settings).await?;
+    let workloads = workloads(&args.audit, cluster.as_ref()).await?;
+    let upgraded = args.audit.upgraded(&today)?;
+    let fleet = upgraded.as_ref().unwrap_or(&today);
+
+    let mut audit = Audit::new(&workloads, fleet, args.audit.pause_image.as_deref(), args.rules.options());
+    if upgraded.is_some() {
+        audit = audit.upgraded_from(&today);
+    }
+    let keys = audit.images();
+    let references = keys.iter().filter_map(|key| key.image.parse::<Reference>().ok());
+    let client = args.login.client(settings, references.map(|reference| reference.registry))?;
+    let judge = Judge::new(&args.rules, fleet, &client).await?;
+    let secrets = pull_secrets(&keys, cluster.as_ref()).await;
+
+    let read = async |key: ImageKey| {
+        let named = |secret: &(String, String)| {
+            Some((format!("the Secret {}/{}", secret.0, secret.1), secrets.get(secret)?.clone()))
+        };
+        let client = client.with_pull_secrets(&key.pull_secrets.iter().filter_map(named).collect::<Vec<_>>());
+        // A workload's image is in a registry, whatever file happens to share its name.
+        let image = async { judge.open_and_read(&Location::Registry(key.image.parse()?), &client).await }.await;
+        (key, image)
+    };
+    let images = stream::iter(keys).map(read).buffer_unordered(IMAGES_AT_ONCE).collect().await;
+    Ok(audit.run(&images).into_iter().map(Outcome::of_pod).collect())
+}
+
+async fn workloads(args: &AuditArgs, cluster: Option<&Cluster>) -> Result<Workloads, Error> {
+    let mut workloads = Workloads::default();
+    for path in &args.files {
+        add_path(path, &mut workloads)?;
+    }
+    if args.has_files() && workloads.is_empty() {
+        return Err(usage(
+            "the files hold no Pod, Deployment or other workload",
+            "check the path, and that `helm template` printed something",
+        ));
+    }
+    let Some(cluster) = cluster else { return Ok(workloads) };
+    if !args.has_files() {
+        cluster.add_pods(args.namespace.as_deref(), &mut workloads).await?;
+    }
+    if let Err(error) = cluster.add_runtime_classes(&mut workloads).await {
+        output::print_note(&format!("going on without RuntimeClasses: {error}"));
+    }
+    Ok(workloads)
+}
+
+fn add_path(path: &Path, workloads: &mut Workloads) -> Result<(), Error> {
+    if !path.is_dir() {
+        let name = if path == "-" { "stdin".into() } else { path.display().to_string() };
+        return workloads.add_file(&name, &read(path)?).map_err(about(&name));
+    }
+    let entries = path
+        .read_dir()
+        .and_then(Iterator::collect::<Result<Vec<_>, _>>)
+        .map_err(|cause| unusable("read", path, &cause))?;
+    let is_wanted = |entry: &&std::fs::DirEntry| {
+        let name = entry.file_name().to_string_lossy().to_ascii_lowercase();
+        // A link to a folder is not followed, since it may lead back here.
+        let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
+        !name.starts_with('.')
+            && (is_folder
+                || ([".yaml", ".yml", ".json"].iter().any(|end| name.ends_with(end)) && entry.path().is_file()))
+    };
+    let paths: BTreeSet<PathBuf> = entries.iter().filter(is_wanted).map(std::fs::DirEntry::path).collect();
+    paths.iter().try_for_each(|path| add_path(path, workloads))
+}
+
+/// The pull secrets that this identity may read. Images that need another fall back to the user's own logins.
+async fn pull_secrets(keys: &BTreeSet<ImageKey>, cluster: Option<&Cluster>) -> HashMap<(String, String), Vec<u8>> {
+    let Some(cluster) = cluster else { return HashMap::new() };
+    let names: BTreeSet<_> = keys.iter().flat_map(|key| &key.pull_secrets).collect();
+    let fetch = async |secret: &(String, String)| {
+        let namespace = if secret.0.is_empty() { "default" } else { &secret.0 };
+        (secret.clone(), cluster.pull_secret(namespace, &secret.1).await)
+    };
+    let fetched: Vec<_> = stream::iter(names).map(fetch).buffered(IMAGES_AT_ONCE).collect().await;
+    let failures: Vec<_> = fetched.iter().filter_map(|(_, content)| content.as_ref().err()).collect();
+    if let Some(first) = failures.first() {
+        output::print_note(&format!("going on without {}: {first}", counted(failures.len(), "pull secret")));
+    }
+    fetched.into_iter().filter_map(|(name, content)| Some((name, content.ok()?))).collect()
+}

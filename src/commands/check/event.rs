@@ -1,0 +1,69 @@
+//! Push events from ACR webhooks, Event Grid and ECR's EventBridge.
+
+use std::path::Path;
+
+use imgcompat_scanner::oci::Reference;
+use imgcompat_scanner::{Error, text};
+use serde_json::Value;
+
+use crate::input::{read, usage};
+
+const HELP: &str = "give the body of an ACR push webhook, a Microsoft.ContainerRegistry.ImagePushed event, or an ECR Image Action event";
+
+/// The images that were pushed, by digest, since the tag may have moved again.
+pub(super) fn pushed_images(path: &Path, registry: Option<&str>) -> Result<Vec<String>, Error> {
+    let json: Value = serde_json::from_str(&text::decode(&read(path)?))
+        .map_err(|error| usage(format_args!("the event is not JSON: {error}"), HELP))?;
+    let events = json.as_array().map_or(std::slice::from_ref(&json), Vec::as_slice);
+    let pushes: Vec<Push<'_>> =
+        events.iter().filter_map(|event| azure_push(event).or_else(|| ecr_push(event))).collect();
+    if pushes.is_empty() {
+        return Err(usage("the event is not a successful push of an image", HELP));
+    }
+    pushes.iter().map(|push| push.image(registry)).collect()
+}
+
+struct Push<'a> {
+    registry: Option<String>,
+    repository: &'a str,
+    tag: &'a Value,
+    digest: &'a Value,
+}
+
+fn azure_push(event: &Value) -> Option<Push<'_>> {
+    let payload = event.get("data").unwrap_or(event);
+    let target = Some(&payload["target"]).filter(|_| payload["action"] == "push")?;
+    let registry = payload["request"]["host"].as_str().map(str::to_owned);
+    Some(Push { registry, repository: target["repository"].as_str()?, tag: &target["tag"], digest: &target["digest"] })
+}
+
+fn ecr_push(event: &Value) -> Option<Push<'_>> {
+    let detail =
+        Some(&event["detail"]).filter(|detail| detail["action-type"] == "PUSH" && detail["result"] != "FAILURE")?;
+    let registry = event["account"].as_str().zip(event["region"].as_str()).map(|(account, region)| {
+        format!("{account}.dkr.ecr.{region}.amazonaws.com{}", if region.starts_with("cn-") { ".cn" } else { "" })
+    });
+    Some(Push {
+        registry,
+        repository: detail["repository-name"].as_str()?,
+        tag: &detail["image-tag"],
+        digest: &detail["image-digest"],
+    })
+}
+
+impl Push<'_> {
+    fn image(&self, chosen_registry: Option<&str>) -> Result<String, Error> {
+        let registry = chosen_registry
+            .or(self.registry.as_deref())
+            .ok_or_else(|| usage("the event names no registry", "add --event-registry HOST"))?;
+        let part = |mark: char, value: &Value| {
+            value.as_str().filter(|text| !text.is_empty()).map(|text| format!("{mark}{text}")).unwrap_or_default()
+        };
+        let name = format!("{registry}/{}{}{}", self.repository, part(':', self.tag), part('@', self.digest));
+        // The event is anyone's text. It must not come out as a local path, or as another registry's image.
+        match name.parse::<Reference>() {
+            Ok(reference) if reference.registry.eq_ignore_ascii_case(registry) => Ok(format!("docker://{name}")),
+            _ => Err(usage(format_args!("the event names {name}, which is not an image in a registry"), HELP)),
+        }
+    }
+}

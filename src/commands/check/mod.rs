@@ -1,0 +1,96 @@
+mod audit;
+mod event;
+
+use std::path::PathBuf;
+
+use futures_util::{StreamExt, stream};
+use imgcompat_scanner::Error;
+
+use super::judge::{Judge, RuleArgs, locate};
+use crate::hosts::HostArgs;
+use crate::input::usage;
+use crate::login::{LoginArgs, registry_of};
+use crate::output::{self, Format, Outcome, Policy, Status};
+use crate::settings::Settings;
+
+const IMAGES_AT_ONCE: usize = 32;
+
+/// Tell whether images, or whole workloads, run on some hosts
+#[derive(clap::Args)]
+#[command(after_help = "\
+Exits 0 if everything runs, 1 if something does not or may not, and 2 if something could not be checked.
+
+Examples:
+  imgcompat check example.azurecr.io/web:v1 --host 10.0.17763
+  imgcompat check web.tar --host ltsc2022 --host linux/arm64 --format json
+  helm template ./chart | imgcompat check -f - --nodes nodes.json
+  imgcompat check --cluster --upgrade ltsc2019=ltsc2025")]
+pub(crate) struct Args {
+    /// A registry reference, oci:DIR[:TAG], oci-archive:FILE, docker-archive:FILE, docker-daemon:NAME, a path, or -
+    #[arg(value_name = "IMAGE")]
+    images: Vec<String>,
+    /// Check the image that an ACR, Event Grid or ECR EventBridge push event names
+    #[arg(long, value_name = "FILE|-")]
+    event: Option<PathBuf>,
+    /// Look for the event's image in this registry, whichever host the event names
+    #[arg(long, value_name = "HOST", requires = "event")]
+    event_registry: Option<String>,
+    /// The output format
+    #[arg(long, value_enum, default_value = "text")]
+    format: Format,
+    #[command(flatten)]
+    hosts: HostArgs,
+    #[command(flatten)]
+    audit: audit::AuditArgs,
+    #[command(flatten)]
+    rules: RuleArgs,
+    #[command(flatten)]
+    policy: Policy,
+    #[command(flatten)]
+    login: LoginArgs,
+}
+
+pub(crate) async fn run(mut args: Args, settings: &Settings) -> Result<Status, Error> {
+    if let Some(path) = &args.event {
+        if args.login.has_username() && args.event_registry.is_none() {
+            return Err(usage(
+                "an event is unsigned, and could name any host to send the password to",
+                "add --event-registry HOST",
+            ));
+        }
+        args.images.extend(event::pushed_images(path, args.event_registry.as_deref())?);
+    }
+    let is_audit = args.audit.has_files() || (args.images.is_empty() && args.hosts.uses_cluster());
+    let outcomes = match (is_audit, args.images.is_empty()) {
+        (true, false) => return Err(usage("both images and workload files were given", "check them in two runs")),
+        (false, true) => {
+            return Err(usage("there is nothing to check", "name an image, or pass -f FILE, --event FILE or --cluster"));
+        }
+        (true, true) => audit::run(&args, settings).await?,
+        (false, false) => check_images(&args, settings).await?,
+    };
+    output::print(&output::render(&outcomes, &args.policy, args.format))?;
+    let findings = || outcomes.iter().flat_map(|outcome| &outcome.report.findings);
+    for code in args.policy.allowed.iter().filter(|code| !findings().any(|finding| finding.code == **code)) {
+        output::print_note(&format!("--allow {code} matched no finding"));
+    }
+    Ok(args.policy.overall(&outcomes))
+}
+
+async fn check_images(args: &Args, settings: &Settings) -> Result<Vec<Outcome>, Error> {
+    let fleet = args.rules.fleet(&args.hosts, settings).await?;
+    let fleet = args.audit.upgraded(&fleet)?.unwrap_or(fleet);
+    let locations: Vec<_> = args.images.iter().map(|name| locate(name)).collect();
+    let baseline = args.rules.baseline.as_ref().and_then(|name| name.parse().ok());
+    let client = args.login.client(settings, locations.iter().flatten().chain(&baseline).filter_map(registry_of))?;
+    let judge = Judge::new(&args.rules, &fleet, &client).await?;
+
+    let checks = args.images.iter().zip(locations).enumerate().map(|(place, (name, location))| {
+        let (judge, client) = (&judge, &client);
+        async move { (place, judge.outcomes(name, &async { judge.open_and_read(&location?, client).await }.await)) }
+    });
+    // Unordered, so that one slow image does not hold back the rest.
+    let mut checked: Vec<_> = stream::iter(checks).buffer_unordered(IMAGES_AT_ONCE).collect().await;
+    checked.sort_by_key(|(place, _)| *place);
+    Ok(checked.into_iter().flat_map(|(_, outcomes)| outcomes).collect())
+}

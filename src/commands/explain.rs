@@ -1,0 +1,104 @@
+use imgcompat_scanner::platform::{Edition, Host, RELEASES, Release};
+use imgcompat_scanner::rules::{self, Code, Diagnosis};
+use imgcompat_scanner::source::image_from_json;
+use imgcompat_scanner::{Error, text};
+use serde_json::json;
+
+use crate::input::{read, usage};
+use crate::output::{self, BAD, BOLD, Status};
+use crate::settings::Settings;
+
+/// Describe a finding code or a host, diagnose a pasted error, or list the Windows releases
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  imgcompat explain image-newer-than-host
+  imgcompat explain 'Microsoft Windows [Version 10.0.17763.1039]'
+  kubectl describe pod web-0 | imgcompat explain -")]
+pub(crate) struct Args {
+    /// A finding code, `codes` for all of them, a host, an error message, or - to diagnose standard input
+    #[arg(value_name = "CODE|HOST|-")]
+    topic: Vec<String>,
+}
+
+pub(crate) fn run(args: Args, settings: &Settings) -> Result<Status, Error> {
+    let topic = args.topic.join(" ");
+    let diagnoses = rules::diagnose(&if topic == "-" { text::decode(&read("-".as_ref())?) } else { topic.clone() });
+    let explanation = match (topic.as_str(), topic.parse()) {
+        ("", _) => releases(),
+        ("codes", _) => Code::ALL.iter().map(|code| described(*code)).collect::<Vec<_>>().join("\n"),
+        (_, Ok(code)) => described(code),
+        _ if !diagnoses.is_empty() => diagnosed(&diagnoses),
+        ("-", _) => {
+            output::print(
+                "No known image or compatibility error is in this text. `imgcompat check` tests an image directly.\n",
+            )?;
+            return Ok(Status::Failed);
+        }
+        _ => {
+            let neither =
+                |error: Error| usage(error, "it is no finding code either; `imgcompat explain codes` lists those");
+            crate::hosts::named([&topic], settings).map_err(neither)?.iter().map(host).collect::<Vec<_>>().join("\n")
+        }
+    };
+    output::print(&explanation).map(|()| Status::Passed)
+}
+
+fn described(code: Code) -> String {
+    format!("{BOLD}{code}{BOLD:#}\n  {}\n", code.description())
+}
+
+fn releases() -> String {
+    let row = |release: &Release| {
+        vec![
+            format!("10.0.{}", release.build),
+            release.name.into(),
+            release.aliases.join(", "),
+            release.serviced_until.into(),
+        ]
+    };
+    output::table(
+        ["Version", "Release", "Also known as", "Serviced until"].map(String::from).into(),
+        RELEASES.iter().map(row),
+    )
+}
+
+fn host(host: &Host) -> String {
+    let runtimes: Vec<String> = host.runtimes().iter().map(ToString::to_string).collect();
+    let mut lines = vec![
+        format!("{BOLD}{}{BOLD:#}", host.name()),
+        format!("  read as: {host}"),
+        format!("  runtimes: {}", runtimes.join(", ")),
+    ];
+    if let Some(windows) = host.windows() {
+        let runs = |release: &&Release| {
+            let config = json!({"os": "windows", "architecture": host.cpu.architecture(), "os.version": format!("10.0.{}", release.build)});
+            image_from_json(config.to_string().as_bytes())
+                .is_ok_and(|image| image.variants().iter().any(|variant| variant.runs_on(host)))
+        };
+        let bases: Vec<&str> = RELEASES.iter().filter(runs).filter_map(|release| release.base_tag).collect();
+        lines.push(format!("  edition: {}", if windows.edition == Edition::Client { "client" } else { "server" }));
+        lines.push(format!("  isolation: {}", windows.isolation()));
+        lines.push(format!(
+            "  runs images built on: {}",
+            if bases.is_empty() { "no base image".into() } else { bases.join(", ") }
+        ));
+        let release = Release::find(windows.version.build, windows.edition);
+        lines.push(release.map_or("  it is no known release, and is judged by the general rule".into(), |release| {
+            format!("  serviced until: {}", release.serviced_until)
+        }));
+    }
+    lines.join("\n") + "\n"
+}
+
+fn diagnosed(diagnoses: &[Diagnosis]) -> String {
+    let section = |found: &Diagnosis| {
+        let code = found.code.map(|code| format!(" [{code}]")).unwrap_or_default();
+        format!("{BAD}{}{BAD:#}{code}, line {}: {}\n  help: {}\n", found.kind, found.line, found.meaning, found.help)
+    };
+    let mut sections: Vec<String> = diagnoses.iter().map(section).collect();
+    if let [first, second, ..] = diagnoses {
+        sections.push(format!("The {} came first, before the {}. Start with it.\n", first.kind, second.kind));
+    }
+    sections.join("\n")
+}

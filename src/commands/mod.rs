@@ -1,0 +1,12 @@
+//! One module for each command.
+
+pub(crate) mod cache;
+pub(crate) mod check;
+pub(crate) mod explain;
+pub(crate) mod fix;
+pub(crate) mod inspect;
+mod judge;
+pub(crate) mod node_config;
+pub(crate) mod push;
+pub(crate) mod serve;
+pub(crate) mod warm;

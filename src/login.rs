@@ -1,0 +1,77 @@
+//! The flags that say how to log in to registries.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use imgcompat_scanner::registry::{Client, Credential, Keychain};
+use imgcompat_scanner::source::{Destination, Location};
+use imgcompat_scanner::{Error, text};
+
+use crate::input::{read, usage};
+use crate::settings::Settings;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Registries")]
+pub(crate) struct LoginArgs {
+    /// Log in as this user, instead of with stored or cloud credentials
+    #[arg(long, short, requires = "password_stdin", value_name = "NAME")]
+    username: Option<String>,
+    /// Read that user's password from standard input
+    #[arg(long, requires = "username")]
+    password_stdin: bool,
+    /// A Docker config or Kubernetes dockerconfigjson file to look in first. Repeats
+    #[arg(long = "auth-file", env = "IMGCOMPAT_AUTH_FILE", value_name = "FILE")]
+    auth_files: Vec<PathBuf>,
+    /// PEM certificates to trust beside the system's
+    #[arg(long, env = "IMGCOMPAT_CA_FILE", value_name = "FILE")]
+    ca_file: Option<PathBuf>,
+}
+
+impl LoginArgs {
+    pub(crate) fn has_username(&self) -> bool {
+        self.username.is_some()
+    }
+
+    /// `--username` is for the destination's registry, or for the source's where the destination is none.
+    pub(crate) fn client_for_copy(
+        &self,
+        settings: &Settings,
+        source: &Location,
+        destination: Option<&str>,
+    ) -> Result<Client, Error> {
+        let destination = destination.map(Destination::reference).transpose()?.flatten();
+        self.client(settings, destination.map(|reference| reference.registry).or(registry_of(source)))
+    }
+
+    /// `registries` are the ones that `--username` could be meant for. A password is never tried on more than one.
+    pub(crate) fn client(
+        &self,
+        settings: &Settings,
+        registries: impl IntoIterator<Item = String>,
+    ) -> Result<Client, Error> {
+        let client =
+            Client::new(settings.registries.clone(), self.ca_file.clone(), Keychain::new(self.auth_files.clone())?);
+        let Some(username) = &self.username else { return Ok(client) };
+        let password = text::decode(&read("-".as_ref())?);
+        let password = password.trim_end_matches('\n');
+        if password.is_empty() {
+            return Err(usage(
+                "the password on standard input is empty",
+                "pipe it in: echo \"$PASSWORD\" | imgcompat …",
+            ));
+        }
+        match &Vec::from_iter(registries.into_iter().collect::<BTreeSet<_>>())[..] {
+            [] => Ok(client),
+            [registry] => Ok(client.with_login(registry, Credential::from_pair(username, password))),
+            several => Err(usage(
+                format_args!("--username could be meant for any of {}", several.join(", ")),
+                "use `docker login` or --auth-file for several registries",
+            )),
+        }
+    }
+}
+
+/// The registry that `location` is in, if it is in one.
+pub(crate) fn registry_of(location: &Location) -> Option<String> {
+    if let Location::Registry(reference) = location { Some(reference.registry.clone()) } else { None }
+}

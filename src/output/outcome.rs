@@ -1,0 +1,217 @@
+//! One result as the formats see it, and what it means for the exit code.
+
+use std::collections::HashMap;
+
+use imgcompat_scanner::kube::{Container, Pod, PodResult, Pool};
+use imgcompat_scanner::oci::Digest;
+use imgcompat_scanner::platform::Host;
+use imgcompat_scanner::rules::{Code, Finding, Report, Severity};
+use imgcompat_scanner::text::printable;
+
+use super::counted;
+
+const NODES_NAMED: usize = 3;
+
+/// The exit code. The greatest one among the results is the command's.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Status {
+    Passed = 0,
+    Failed = 1,
+    Unchecked = 2,
+}
+
+/// Which findings fail a check.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Verdict")]
+pub(crate) struct Policy {
+    /// Fail on warnings too
+    #[arg(long)]
+    strict: bool,
+    /// Do not fail on this finding code. Repeats
+    #[arg(long = "allow", value_name = "CODE", value_delimiter = ',')]
+    pub(crate) allowed: Vec<Code>,
+}
+
+impl Policy {
+    pub(super) fn allows(&self, finding: &Finding) -> bool {
+        self.allowed.contains(&finding.code)
+    }
+
+    pub(super) fn fails(&self, finding: &Finding) -> bool {
+        finding.severity >= if self.strict { Severity::Warning } else { Severity::Error } && !self.allows(finding)
+    }
+
+    pub(super) fn status(&self, outcome: &Outcome) -> Status {
+        let failing = outcome.report.findings.iter().filter(|finding| self.fails(finding));
+        failing
+            .map(|finding| if is_unchecked(finding) { Status::Unchecked } else { Status::Failed })
+            .max()
+            .unwrap_or(Status::Passed)
+    }
+
+    pub(crate) fn overall(&self, outcomes: &[Outcome]) -> Status {
+        outcomes.iter().map(|outcome| self.status(outcome)).max().unwrap_or(Status::Passed)
+    }
+}
+
+fn is_unchecked(finding: &Finding) -> bool {
+    matches!(finding.code, Code::CheckFailed | Code::NotAnImage)
+}
+
+/// One image on one host.
+pub(crate) struct Outcome {
+    pub(crate) image: String,
+    pub(crate) digest: Option<Digest>,
+    pub(crate) host: Option<Host>,
+    /// How many nodes are like the host, and the first few names.
+    pub(crate) nodes: (usize, Vec<String>),
+    pub(crate) workload: Option<(Pod, Container)>,
+    pub(crate) report: Report,
+}
+
+impl Outcome {
+    pub(crate) fn new(
+        image: &str,
+        digest: Option<&Digest>,
+        host: Option<Host>,
+        pool: Option<&Pool>,
+        report: Report,
+    ) -> Self {
+        let nodes = pool
+            .map(|pool| (pool.nodes.len(), pool.nodes.iter().take(NODES_NAMED).cloned().collect()))
+            .unwrap_or_default();
+        Self { image: image.to_owned(), digest: digest.cloned(), host, nodes, workload: None, report }
+    }
+
+    pub(crate) fn of_pod(result: PodResult<'_>) -> Self {
+        let outcome =
+            Self::new(&result.container.image, result.digest.as_ref(), result.host, result.pool, result.report);
+        Self { workload: Some((result.pod.clone(), result.container)), ..outcome }
+    }
+
+    pub(super) fn is_unchecked(&self) -> bool {
+        self.report.findings.iter().any(is_unchecked)
+    }
+
+    /// Its pod can land on no node, and that is nobody's fault: a Windows DaemonSet in a Linux cluster is like this.
+    pub(super) fn is_skipped(&self) -> bool {
+        self.report
+            .findings
+            .iter()
+            .any(|finding| finding.code == Code::PodUnschedulable && finding.severity < Severity::Error)
+    }
+
+    pub(super) fn host_name(&self) -> String {
+        match (&self.host, self.nodes.0) {
+            (Some(host), _) => host.name(),
+            (None, 0) => "any node".into(),
+            (None, _) => "an unknown Windows release".into(),
+        }
+    }
+
+    /// The host with its runtime and its nodes, where those are known. Printable.
+    pub(super) fn place(&self) -> String {
+        let runtime = self
+            .host
+            .as_ref()
+            .and_then(|host| host.runtime)
+            .map(|runtime| format!(" with {runtime}"))
+            .unwrap_or_default();
+        let nodes = match &self.nodes {
+            (0, _) => String::new(),
+            (count, names) if *count == names.len() => format!(" [{}]", names.join(", ")),
+            (count, names) => format!(" [{} and {} more]", names.join(", "), count - names.len()),
+        };
+        printable(&format!("{}{runtime}{nodes}", self.host_name())).into_owned()
+    }
+
+    /// `Deployment shop/web`. Printable.
+    pub(super) fn workload_name(&self) -> Option<String> {
+        let (pod, _) = self.workload.as_ref()?;
+        let separator = if pod.namespace.is_empty() { "" } else { "/" };
+        Some(printable(&format!("{} {}{separator}{}", pod.kind, pod.namespace, pod.name)).into_owned())
+    }
+
+    /// The image, and where it is used. Printable.
+    pub(super) fn subject(&self) -> String {
+        match (self.workload_name(), &self.workload) {
+            (Some(name), Some((_, container))) => {
+                format!("{name}, container {}: {}", printable(&container.name), printable(&self.image))
+            }
+            _ => printable(&self.image).into_owned(),
+        }
+    }
+
+    pub(super) fn headline(&self) -> String {
+        match (self.is_unchecked(), self.is_skipped()) {
+            (true, _) => format!("{} could not be checked", self.subject()),
+            (_, true) => format!("{} was not judged", self.subject()),
+            _ => format!("{} {} {}", self.subject(), self.report.verdict.phrase(), self.place()),
+        }
+    }
+
+    /// The workload's file, and the line of the image in it.
+    pub(super) fn position(&self) -> Option<(&str, Option<u64>)> {
+        self.workload.as_ref().and_then(|(pod, container)| Some((pod.file.as_deref()?, container.line)))
+    }
+}
+
+/// Images down the side and hosts along the top, each in the order given.
+pub(super) struct Matrix<'a> {
+    pub(super) hosts: Vec<String>,
+    pub(super) rows: Vec<(String, Vec<Option<&'a Outcome>>)>,
+}
+
+impl<'a> Matrix<'a> {
+    pub(super) fn of(outcomes: &'a [Outcome]) -> Self {
+        let (mut matrix, mut row_of) = (Self { hosts: Vec::new(), rows: Vec::new() }, HashMap::new());
+        for outcome in outcomes {
+            let (host, subject) = (outcome.place(), outcome.subject());
+            let column = matrix.hosts.iter().position(|known| *known == host).unwrap_or_else(|| {
+                matrix.hosts.push(host);
+                matrix.hosts.len() - 1
+            });
+            let row = *row_of.entry(subject.clone()).or_insert_with(|| {
+                matrix.rows.push((subject, Vec::new()));
+                matrix.rows.len() - 1
+            });
+            let cells = &mut matrix.rows[row].1;
+            cells.resize(cells.len().max(column + 1), None);
+            cells[column] = Some(outcome);
+        }
+        matrix.rows.iter_mut().for_each(|(_, cells)| cells.resize(matrix.hosts.len(), None));
+        matrix
+    }
+}
+
+/// The results that have something to say beyond notes. An image that could not be read says so once.
+pub(super) fn noteworthy(outcomes: &[Outcome]) -> impl Iterator<Item = &Outcome> {
+    let mut told = std::collections::HashSet::new();
+    let is_noteworthy =
+        |outcome: &&Outcome| outcome.report.findings.iter().any(|finding| finding.severity > Severity::Note);
+    outcomes
+        .iter()
+        .filter(is_noteworthy)
+        .filter(move |outcome| !outcome.is_unchecked() || told.insert(outcome.subject()))
+}
+
+/// Such as "3 workloads: 1 passed, 2 failed".
+pub(super) fn tally(outcomes: &[Outcome], policy: &Policy) -> String {
+    let mut worst: HashMap<_, Status> = HashMap::new();
+    for (place, outcome) in outcomes.iter().enumerate().filter(|(_, outcome)| !outcome.is_skipped()) {
+        let status = worst.entry(outcome.workload_name().ok_or(place)).or_insert(Status::Passed);
+        *status = policy.status(outcome).max(*status);
+    }
+    let count = |wanted| worst.values().filter(|status| **status == wanted).count();
+    let noun = if outcomes.iter().all(|outcome| outcome.workload.is_some()) { "workload" } else { "check" };
+    let unchecked = Some(count(Status::Unchecked))
+        .filter(|count| *count > 0)
+        .map(|count| format!(", {count} could not be checked"));
+    format!(
+        "{}: {} passed, {} failed{}",
+        counted(worst.len(), noun),
+        count(Status::Passed),
+        count(Status::Failed),
+        unchecked.unwrap_or_default()
+    )
+}

@@ -1,0 +1,23 @@
+//! Progress bars on standard error. They draw nothing unless it is a terminal.
+
+use imgcompat_scanner::oci::Descriptor;
+use imgcompat_scanner::source::Progress;
+use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
+
+#[derive(Default)]
+pub(crate) struct Bars(MultiProgress);
+
+impl Bars {
+    pub(crate) fn add(&self, name: &str, bytes: u64) -> ProgressBar {
+        let style = ProgressStyle::with_template("{prefix} [{bar:30}] {bytes} of {total_bytes}, {bytes_per_sec}");
+        let bar = ProgressBar::new(bytes).with_prefix(name.to_owned()).with_finish(ProgressFinish::AndClear);
+        self.0.add(bar.with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()).progress_chars("=> ")))
+    }
+}
+
+impl Progress for Bars {
+    fn start(&self, blob: &Descriptor) -> Box<dyn Fn(u64) + Send + Sync> {
+        let bar = self.add(blob.digest.short(), blob.size);
+        Box::new(move |bytes| bar.inc(bytes))
+    }
+}
