@@ -6,10 +6,11 @@ use imgcompat_scanner::registry::Registry;
 use imgcompat_scanner::{Error, text};
 use serde_json::json;
 
-use crate::input::{unusable, usage};
+use crate::input::{read, unusable, usage};
 use crate::output::{self, Status};
 use crate::settings::Settings;
 
+const CA_COPY: &str = "imgcompat-ca.pem";
 const MARK: &str = "# Written by imgcompat node-config.";
 
 /// Write containerd's hosts.toml for a mirror, and print the Docker and CRI-O equivalents
@@ -37,6 +38,9 @@ pub(crate) struct Args {
     /// The path, on the node, of the CA that signed the mirror's certificate
     #[arg(long, value_name = "PATH")]
     ca: Option<String>,
+    /// Copy this CA file beside each hosts.toml, and use that
+    #[arg(long, value_name = "FILE", requires = "out_dir", conflicts_with = "ca")]
+    copy_ca: Option<PathBuf>,
     /// Never go to the upstream directly. The node then cannot pull while the mirror is down
     #[arg(long)]
     no_fallback: bool,
@@ -64,7 +68,7 @@ pub(crate) fn run(args: Args, mut settings: Settings) -> Result<Status, Error> {
 
     let is_windows = host.as_ref().is_some_and(|host| host.windows().is_some());
     let containerd = match &args.out_dir {
-        Some(root) => write_all(root, &files, args.force)?,
+        Some(root) => write_all(root, &files, &args)?,
         None => files
             .iter()
             .map(|(folder, content)| format!("# ---- {}\n{content}\n", usual_path(folder, is_windows)))
@@ -117,7 +121,12 @@ fn usual_path(folder: &str, is_windows: bool) -> String {
 /// containerd ignores a file that it cannot parse, and pulls around the mirror. Up to 1.7.31 that includes a file with
 /// no `[host]` table, and before 2.2 one with the `referrers` capability.
 fn hosts_toml(args: &Args, mirror: &str, server: Option<&String>, host: Option<&Host>) -> String {
-    let ca = args.ca.as_ref().map(|path| format!("ca = {}\n", json!(path))).unwrap_or_default();
+    let ca = args
+        .ca
+        .as_deref()
+        .or(args.copy_ca.as_ref().map(|_| CA_COPY))
+        .map(|path| format!("ca = {}\n", json!(path)))
+        .unwrap_or_default();
     let header = |table: &str| {
         host.map(|host| format!("\n[{table}]\nX-Imgcompat-Host = {}\n", json!(host.to_string()))).unwrap_or_default()
     };
@@ -129,26 +138,32 @@ fn hosts_toml(args: &Args, mirror: &str, server: Option<&String>, host: Option<&
     format!("{MARK}\n{server}\n[host.{mirror}]\n{capabilities}\n{ca}{}", header(&format!("host.{mirror}.header")))
 }
 
-fn write_all(root: &Path, files: &[(String, String)], force: bool) -> Result<String, Error> {
+fn write_all(root: &Path, files: &[(String, String)], args: &Args) -> Result<String, Error> {
     let paths: Vec<PathBuf> = files.iter().map(|(folder, _)| root.join(folder).join("hosts.toml")).collect();
     let is_foreign = |path: &&PathBuf| std::fs::read(path).is_ok_and(|old| !text::decode(&old).starts_with(MARK));
-    if let Some(path) = paths.iter().find(is_foreign).filter(|_| !force) {
+    if let Some(path) = paths.iter().find(is_foreign).filter(|_| !args.force) {
         return Err(usage(
             format_args!("{} exists, and this command did not write it", path.display()),
             "merge them by hand, or pass --force",
         ));
     }
-    let write = |(path, (folder, content)): (&PathBuf, &(String, String))| {
-        // containerd reads the file on every pull, so it must never see half of one.
-        let draft = path.with_extension("draft");
-        let written = std::fs::create_dir_all(root.join(folder))
-            .and_then(|()| std::fs::write(&draft, content))
-            .and_then(|()| std::fs::rename(&draft, path));
-        written
-            .map(|()| format!("Wrote {}\n", text::printable(&path.to_string_lossy())))
-            .map_err(|cause| unusable("write", path, &cause))
-    };
-    Ok(paths.iter().zip(files).map(write).collect::<Result<String, Error>>()? + "\n")
+    let ca = args.copy_ca.as_deref().map(read).transpose()?;
+    let mut told = String::new();
+    for (path, (_, content)) in paths.iter().zip(files) {
+        ca.iter().try_for_each(|ca| write_whole(&path.with_file_name(CA_COPY), ca))?;
+        write_whole(path, content.as_bytes())?;
+        told.push_str(&format!("Wrote {}\n", text::printable(&path.to_string_lossy())));
+    }
+    Ok(told + "\n")
+}
+
+/// containerd reads these files on every pull, so it must never see half of one.
+fn write_whole(path: &Path, content: &[u8]) -> Result<(), Error> {
+    let draft = path.with_extension("draft");
+    std::fs::create_dir_all(path.parent().unwrap_or(path))
+        .and_then(|()| std::fs::write(&draft, content))
+        .and_then(|()| std::fs::rename(&draft, path))
+        .map_err(|cause| unusable("write", path, &cause))
 }
 
 fn docker(mirror: &str) -> String {

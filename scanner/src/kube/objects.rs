@@ -41,19 +41,28 @@ pub(super) fn parse(text: &str) -> Result<Vec<Value>, Error> {
         Ok(documents) => documents.into_iter().map(|document| document.0).collect(),
         // Several JSON objects in a row, as kubectl prints them, are not YAML.
         Err(error) => {
-            serde_json::Deserializer::from_str(&text).into_iter().collect::<Result<Vec<Value>, _>>().map_err(|_| {
-                let help = if text.contains("{{") {
-                    "render templates first, as in `helm template … | imgcompat check -f -`"
-                } else {
-                    "correct that line; YAML is indented with spaces, not tabs"
-                };
-                Error::invalid(format!("not valid YAML or JSON: {}", excerpt(&error.to_string(), 300))).with_help(help)
-            })?
+            let values = serde_json::Deserializer::from_str(&text).into_iter().collect::<Result<Vec<Value>, _>>();
+            values.map_err(|_| unreadable(&text, &error.to_string()))?
         }
     };
     let mut objects = Vec::new();
     documents.into_iter().for_each(|document| open_lists(document, None, &mut objects));
     Ok(objects)
+}
+
+fn unreadable(text: &str, complaint: &str) -> Error {
+    let complaint = excerpt(complaint, 300);
+    if complaint.contains("budget") || complaint.contains("limit") {
+        let message = format!(
+            "its aliases or its nesting go past the limit of 1,000,000 repeated nodes or 64 levels: {complaint}"
+        );
+        return Error::invalid(message).with_help("write the aliases out, or nest less");
+    }
+    Error::invalid(format!("not valid YAML or JSON: {complaint}")).with_help(if text.contains("{{") {
+        "render templates first, as in `helm template CHART | imgcompat check -f -`"
+    } else {
+        "correct that line; YAML is indented with spaces, not tabs"
+    })
 }
 
 /// Blanks the shell prompts that come along when output is copied from a terminal. Line numbers stay.

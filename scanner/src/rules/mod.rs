@@ -11,6 +11,8 @@ mod pick;
 mod pod;
 mod repair;
 mod report;
+#[cfg(test)]
+mod tests;
 mod wording;
 
 pub use baseline::compare_with_baseline;

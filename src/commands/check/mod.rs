@@ -64,7 +64,10 @@ pub(crate) async fn run(mut args: Args, settings: &Settings) -> Result<Status, E
     let outcomes = match (is_audit, args.images.is_empty()) {
         (true, false) => return Err(usage("both images and workload files were given", "check them in two runs")),
         (false, true) => {
-            return Err(usage("there is nothing to check", "name an image, or pass -f FILE, --event FILE or --cluster"));
+            return Err(usage(
+                "there is nothing to check",
+                "name an image, or pass -f FILE, --event FILE or --cluster",
+            ));
         }
         (true, true) => audit::run(&args, settings).await?,
         (false, false) => check_images(&args, settings).await?,
