@@ -1,0 +1,54 @@
+use crate::support::as_powershell_saves;
+use crate::support::binary::{BINARY, Run, Sandbox};
+
+fn diagnose(text: &str) -> Run {
+    Sandbox::new().feed(BINARY, &["explain", "-"], &as_powershell_saves(text))
+}
+
+#[test]
+fn codes_hosts_and_releases_are_described() {
+    let sandbox = Sandbox::new();
+    sandbox.imgcompat(&["explain"]).succeeds().says(&["10.0.16299", "ltsc2025", "2029-01-09"]);
+    sandbox.imgcompat(&["explain", "image-newer-than-host"]).succeeds().says(&["No isolation mode"]);
+    sandbox
+        .imgcompat(&["explain", "WINDOWS_FULL_2025_x86_64"])
+        .succeeds()
+        .says(&["Windows Server 2025", "built on: ltsc2022, ltsc2025"]);
+    sandbox.imgcompat(&["explain", "image-too-new"]).exits(2).says(&["no finding code either"]);
+}
+
+#[test]
+fn pasted_errors_are_recognised() {
+    for (text, says) in [
+        (
+            "a Windows version 10.0.18362-based image is\n  incompatible with a 10.0.17763 host",
+            &["1903", "Server 2019", "ltsc2019"][..],
+        ),
+        ("failed to start container: (0xc0370101)", &["version mismatch"]),
+        ("rpc error: code = NotFound desc = no match for platform in manifest: not found", &["the tag exists"]),
+        ("no matching manifest for windows/amd64 10.0.17763 in the manifest list entries", &["Windows Server 2019"]),
+        ("exec /app: exec format error", &["another CPU", "--deep"]),
+        (
+            "failed to register layer: re-exec error: exit status 1: output: Access is denied.",
+            &["fault on the node", "no version mismatch"],
+        ),
+        (
+            "RemoveContainer \"4f2a\" from runtime service failed: remove C:\\x: Access is denied.",
+            &["fault on the node", "no version mismatch"],
+        ),
+    ] {
+        diagnose(text).succeeds().says(says);
+    }
+    diagnose("Started container web").exits(1).says(&["No known"]);
+}
+
+#[test]
+fn a_version_error_and_a_login_error_are_both_told_in_their_order() {
+    let (version, login) = (
+        "a Windows version 10.0.18362-based image is incompatible with a 10.0.17763 host",
+        "unauthorized: authentication required",
+    );
+    diagnose(&format!("Failed to pull image: [{version}, {login}]"))
+        .says(&["login failure", "The version mismatch came first"]);
+    diagnose(&format!("{login}\n{version}")).says(&["version mismatch", "The login failure came first"]);
+}

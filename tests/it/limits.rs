@@ -1,0 +1,143 @@
+//! Input that never ends or multiplies gets a refusal that names the limit, within a cap on memory and CPU time.
+
+#![cfg(unix)]
+
+use std::io::{Read, Write};
+
+use serde_json::json;
+
+use crate::support::assert_has;
+use crate::support::binary::{BINARY, Sandbox};
+use crate::support::images::Item::File;
+use crate::support::images::*;
+use crate::support::registry::{Act, Registry};
+
+/// 512 MiB of data, and 60 s of CPU for an unoptimised build. Going past either kills the process, which fails the test.
+const CAPPED: &str = r#"ulimit -d 524288 2>/dev/null; ulimit -t 60; exec "$0" "$@""#;
+
+#[track_caller]
+fn assert_refused(sandbox: &Sandbox, input: &[&str], says: &str) {
+    sandbox
+        .run("sh", &[&["-c", CAPPED, BINARY, "check", "--host", "linux/amd64"], input].concat())
+        .exits(2)
+        .says(&[says]);
+}
+
+/// An index that lists `child` so many times, without holding so many copies of it.
+fn repeated(child: Image, times: usize) -> Image {
+    let json = json!({"schemaVersion": 2, "mediaType": INDEX, "manifests": vec![&child.entry; times]});
+    Image::document(&json, vec![child], Vec::new())
+}
+
+#[test]
+fn a_registry_cannot_make_a_check_endless() {
+    let (sandbox, registry, leaf) = (Sandbox::new(), Registry::start(), Image::of("linux/amd64"));
+    let mut huge_config = Layer::new(CONFIG, "{}");
+    huge_config.descriptor["size"] = (1u64 << 40).into();
+    registry.script(|seen| match seen.path.split('/').nth(2) {
+        Some("endless") => Act::Endless,
+        Some("loop") => Act::with_header(307, "location", &seen.path),
+        _ => Act::Normally,
+    });
+    for (name, says) in [
+        (registry.name("endless:v1"), "the manifest is over the limit of 4 MiB"),
+        (registry.name("loop:v1"), "the limit of 10 times"),
+        (registry.put("config:v1", &Image::manifest(huge_config, &[])), "over the limit of 16 MiB"),
+        (registry.put("wide:v1", &repeated(leaf.clone(), 1025)), "over the limit of 1024"),
+        (
+            registry.put("deep:v1", &(0..9).fold(leaf.clone(), |child, _| repeated(child, 1))),
+            "deeper than the limit of 8",
+        ),
+        (
+            registry.put("fan:v1", &(0..7).fold(leaf.clone(), |child, _| repeated(child, 1000))),
+            "the limit of 4096 entries",
+        ),
+    ] {
+        assert_refused(&sandbox, &[&name], says);
+    }
+    assert_eq!(
+        sandbox.check(&registry.put("eight:v1", &(0..8).fold(leaf, |child, _| repeated(child, 1))), "linux", &[])["exit"],
+        0
+    );
+}
+
+#[test]
+fn an_archive_cannot_escape_or_explode() {
+    let sandbox = Sandbox::new();
+    let header = |kind: tar::EntryType, size: u64| {
+        let mut header = tar::Header::new_gnu();
+        header.set_path("big").unwrap();
+        header.set_entry_type(kind);
+        header.set_size(size);
+        header.set_cksum();
+        zstd::encode_all(&header.as_bytes()[..], 1).unwrap()
+    };
+    let zeros = zstd::encode_all(std::io::repeat(0).take(64 << 20), 1).unwrap().repeat(1024);
+    let listing = json!([{"Config": "../../etc/passwd", "Layers": []}]).to_string();
+    for (content, says) in [
+        (tar(&[("../outside", File(b"x"))]), "leads outside the archive"),
+        (tar(&[("manifest.json", File(listing.as_bytes()))]), "leads outside the archive"),
+        (
+            [header(tar::EntryType::GNULongName, 60 << 30), zeros.clone()].concat(),
+            "a tar header is over the limit of 1 MiB",
+        ),
+        ([header(tar::EntryType::Regular, 60 << 30), zeros].concat(), "compression bomb"),
+    ] {
+        assert_refused(&sandbox, &[&sandbox.write("input.tar", content)], says);
+    }
+}
+
+#[test]
+fn a_workload_file_cannot_multiply_or_go_on_for_ever() {
+    let sandbox = Sandbox::new();
+    let levels =
+        (1..30).map(|level| format!("a{level}: &a{level} [{}]\n", vec![format!("*a{}", level - 1); 9].join(", ")));
+    let aliases = sandbox.write("aliases.yaml", format!("a0: &a0 [x]\n{}", levels.collect::<String>()));
+    assert_refused(&sandbox, &["-f", &aliases], "limit");
+    assert_refused(&sandbox, &["-f", &sandbox.write("nested.yaml", "[".repeat(100_000))], "limit");
+    assert_refused(&sandbox, &["-f", "/dev/zero"], "over the limit of 256 MiB");
+}
+
+#[test]
+fn an_upstream_cannot_make_the_mirror_read_for_ever() {
+    let (sandbox, upstream) = (Sandbox::new(), Registry::start());
+    upstream.always(Act::Endless);
+    let mirror =
+        sandbox.start_mirror(sandbox.command("sh", &["-c", CAPPED, BINARY, "serve", "--upstream", &upstream.url()]));
+    for (path, says) in
+        [("app/tags/list", "the tag list is over the limit of 16 MiB"), ("app/manifests/v1", "over the limit of 4 MiB")]
+    {
+        let answer = mirror.get(path).send();
+        assert_eq!(answer.status, 502);
+        assert_has(&answer.text(), &[says]);
+    }
+}
+
+#[test]
+fn clients_are_bounded_in_number_header_size_and_idleness() {
+    let (sandbox, upstream) = (Sandbox::new(), Registry::with(&Image::of(LTSC2019)));
+    let read_all = |mut socket: std::net::TcpStream| {
+        let mut answer = Vec::new();
+        socket.read_to_end(&mut answer).ok();
+        String::from_utf8_lossy(&answer).into_owned()
+    };
+    sandbox.write("imgcompat.toml", "[serve]\nidle-timeout = '300ms'\n");
+    let mirror = sandbox.mirror(&upstream, &[]);
+    let mut dripping = std::net::TcpStream::connect(&mirror.address).unwrap();
+    dripping.write_all(b"GET /v2/ HTTP/1.1\r\nhost: x\r\n").unwrap();
+    assert_eq!(read_all(dripping), "");
+    // A client is not idle while it waits for a slow upstream.
+    upstream.always(Act::Delay(std::time::Duration::from_secs(1)));
+    assert_eq!(mirror.get("app/manifests/v1").status(), 200);
+    assert!(
+        mirror.get("").header("x-long", &"x".repeat(200_000)).try_start().map_or(true, |answer| answer.status == 431)
+    );
+    drop(mirror);
+
+    sandbox.write("imgcompat.toml", "[serve]\nmax-connections = 1\n");
+    let mirror = sandbox.mirror(&upstream, &[]);
+    let seated = std::net::TcpStream::connect(&mirror.address).unwrap();
+    assert_eq!(mirror.get("app/manifests/v1").status(), 503);
+    drop(seated);
+    crate::support::eventually("the seat is free", || mirror.get("app/manifests/v1").status() == 200);
+}

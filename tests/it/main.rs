@@ -1,0 +1,27 @@
+//! The one integration test binary. Tests under `real` need other programs, and `tests/real.sh` runs them.
+
+// The support code is test code too, though clippy cannot tell.
+#![allow(clippy::unwrap_used, unreachable_pub)]
+
+mod access;
+mod cache;
+mod check;
+mod clouds;
+mod credentials;
+mod deep;
+mod docs;
+mod explain;
+mod faults;
+mod fleet;
+mod foreign;
+mod formats;
+mod limits;
+mod nodes;
+mod outages;
+mod protocol;
+mod publish;
+#[cfg(target_os = "linux")]
+mod real;
+mod sources;
+mod steering;
+mod support;

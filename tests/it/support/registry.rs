@@ -1,0 +1,371 @@
+//! A registry on loopback that can be told to misbehave. With a script it stands in for any other HTTP service too.
+
+use std::collections::{BTreeMap, HashMap};
+use std::io;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use bytes::Bytes;
+use futures_util::stream::{self, BoxStream};
+use futures_util::{StreamExt, TryStreamExt};
+use http_body_util::{BodyExt, StreamBody};
+use hyper::body::{Frame, Incoming};
+use serde_json::{Value, json};
+use tokio::sync::Semaphore;
+
+use super::RUNTIME;
+use super::images::{Image, Layer};
+
+const CHUNK: usize = 256 << 10;
+
+#[derive(Clone, Debug)]
+pub struct Seen {
+    pub method: String,
+    pub path: String,
+    pub headers: http::HeaderMap,
+    /// From the query, and from a form in the body.
+    pub fields: HashMap<String, String>,
+}
+
+impl Seen {
+    pub fn header(&self, name: &str) -> &str {
+        self.headers.get(name).map_or("", |value| value.to_str().unwrap())
+    }
+
+    pub fn field(&self, name: &str) -> &str {
+        self.fields.get(name).map_or("", String::as_str)
+    }
+
+    pub fn is(&self, method: &str, path_part: &str) -> bool {
+        self.method == method && self.path.contains(path_part)
+    }
+}
+
+#[derive(Clone)]
+pub struct Reply(pub u16, pub Vec<(&'static str, String)>, pub Bytes);
+
+#[derive(Clone)]
+pub enum Act {
+    Normally,
+    Reply(Reply),
+    Hang,
+    Delay(Duration),
+    IgnoreRange,
+    Corrupt,
+    Endless,
+    CutAfter(usize),
+    /// Sends this many bytes, and the rest once the gate is opened.
+    PauseAfter(usize, Gate),
+    BytesPerSecond(u64),
+}
+
+impl Act {
+    pub fn status(status: u16) -> Self {
+        Self::Reply(error(status))
+    }
+
+    pub fn json(value: Value) -> Self {
+        Self::Reply(Reply(200, Vec::new(), value.to_string().into()))
+    }
+
+    pub fn with_header(status: u16, name: &'static str, value: impl Into<String>) -> Self {
+        Self::Reply(Reply(status, vec![(name, value.into())], Bytes::new()))
+    }
+
+    /// This for requests that match, and the normal answer for the rest.
+    pub fn on(self, method: &'static str, path_part: &str) -> impl Fn(&Seen) -> Self + Send + Sync + 'static {
+        let path_part = path_part.to_owned();
+        move |seen| if seen.is(method, &path_part) { self.clone() } else { Self::Normally }
+    }
+}
+
+#[derive(Clone)]
+pub struct Gate(Arc<Semaphore>);
+
+impl Gate {
+    pub fn closed() -> Self {
+        Self(Arc::new(Semaphore::new(0)))
+    }
+
+    pub fn open(&self) {
+        self.0.close();
+    }
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Auth {
+    #[default]
+    Basic,
+    Bearer,
+}
+
+type Script = Arc<dyn Fn(&Seen) -> Act + Send + Sync>;
+
+#[derive(Default)]
+pub struct State {
+    pub auth: Auth,
+    /// By repository, then by tag or digest: media type, digest and bytes.
+    pub manifests: HashMap<String, BTreeMap<String, (String, String, Bytes)>>,
+    pub blobs: HashMap<(String, String), Bytes>,
+    /// Passwords by user name. A password also serves as that user's refresh token.
+    pub users: HashMap<String, String>,
+    /// The one user who may read each private repository.
+    pub owners: HashMap<String, String>,
+    pub tokens: HashMap<String, String>,
+    pub token_seconds: Option<u64>,
+    pub seen: Vec<Seen>,
+    script: Option<Script>,
+}
+
+#[derive(Clone)]
+pub struct Registry {
+    pub address: String,
+    state: Arc<Mutex<State>>,
+    pub bytes_sent: Arc<AtomicU64>,
+}
+
+impl Registry {
+    pub fn start() -> Self {
+        let listener = RUNTIME.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+        let registry = Self {
+            address: listener.local_addr().unwrap().to_string(),
+            state: Arc::default(),
+            bytes_sent: Arc::default(),
+        };
+        let serving = registry.clone();
+        RUNTIME.spawn(async move {
+            while let Ok((socket, _)) = listener.accept().await {
+                let registry = serving.clone();
+                socket.set_nodelay(true).ok();
+                let service = hyper::service::service_fn(move |request| registry.clone().respond(request));
+                tokio::spawn(
+                    hyper::server::conn::http1::Builder::new()
+                        .serve_connection(hyper_util::rt::TokioIo::new(socket), service),
+                );
+            }
+        });
+        registry
+    }
+
+    /// A registry that holds `image` as `app:v1`.
+    pub fn with(image: &Image) -> Self {
+        let registry = Self::start();
+        registry.put("app:v1", image);
+        registry
+    }
+
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap()
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://{}", self.address)
+    }
+
+    pub fn name(&self, repository_and_tag: &str) -> String {
+        format!("{}/{repository_and_tag}", self.address)
+    }
+
+    /// Stores `image` as `REPOSITORY:TAG`, and returns its full name.
+    pub fn put(&self, name: &str, image: &Image) -> String {
+        let (repository, tag) = name.split_once(':').unwrap();
+        for (key, part) in image.all().into_iter().map(|part| (&*part.digest, part)).chain([(tag, image)]) {
+            let stored = (part.media_type().to_owned(), part.digest.clone(), part.bytes.clone());
+            self.state().manifests.entry(repository.into()).or_default().insert(key.into(), stored);
+            part.blobs.iter().for_each(|blob| _ = self.put_blob(repository, blob));
+        }
+        self.name(name)
+    }
+
+    /// Returns the blob's path below `/v2/`.
+    pub fn put_blob(&self, repository: &str, blob: &Layer) -> String {
+        self.state().blobs.insert((repository.into(), blob.digest().into()), blob.bytes.clone());
+        format!("{repository}/blobs/{}", blob.digest())
+    }
+
+    pub fn make_private(&self, repository: &str, user: &str, password: &str) {
+        self.state().users.insert(user.into(), password.into());
+        self.state().owners.insert(repository.into(), user.into());
+    }
+
+    pub fn script(&self, script: impl Fn(&Seen) -> Act + Send + Sync + 'static) {
+        self.state().script = Some(Arc::new(script));
+    }
+
+    pub fn always(&self, act: Act) {
+        self.script(move |_| act.clone());
+    }
+
+    pub fn count(&self, method: &str, path_part: &str) -> usize {
+        self.state().seen.iter().filter(|seen| seen.is(method, path_part)).count()
+    }
+
+    async fn respond(
+        self,
+        request: http::Request<Incoming>,
+    ) -> hyper::Result<http::Response<StreamBody<BoxStream<'static, io::Result<Frame<Bytes>>>>>> {
+        let (head, body) = request.into_parts();
+        let body = body.collect().await?.to_bytes();
+        let fields =
+            [head.uri.query().unwrap_or("").as_bytes(), &body].into_iter().flat_map(url::form_urlencoded::parse);
+        let fields = fields.map(|(key, value)| (key.into_owned(), value.into_owned())).collect();
+        let seen =
+            Seen { method: head.method.to_string(), path: head.uri.path().into(), headers: head.headers, fields };
+        self.state().seen.push(seen.clone());
+        let script = self.state().script.clone();
+        let act = script.map_or(Act::Normally, |script| script(&seen));
+        let Reply(status, headers, mut content) = match &act {
+            Act::Reply(reply) => reply.clone(),
+            Act::Hang => std::future::pending().await,
+            Act::Delay(delay) => {
+                tokio::time::sleep(*delay).await;
+                self.answer(&seen, true)
+            }
+            _ => self.answer(&seen, !matches!(act, Act::IgnoreRange)),
+        };
+        let response = headers
+            .into_iter()
+            .fold(http::Response::builder().status(status), |response, (name, value)| response.header(name, value));
+        if matches!(act, Act::Endless) {
+            let spaces = stream::repeat_with(|| Ok(Frame::data(Bytes::from_static(&[b' '; 65536]))));
+            return Ok(response.status(200).body(StreamBody::new(spaces.boxed())).unwrap());
+        }
+        if matches!(act, Act::Corrupt) && !content.is_empty() {
+            let mut bytes = content.to_vec();
+            bytes[content.len() / 2] ^= 1;
+            content = bytes.into();
+        }
+        let response = response.header("content-length", content.len());
+        let sent = Arc::clone(&self.bytes_sent);
+        let chunks = paced(content, act).inspect_ok(move |chunk| _ = sent.fetch_add(chunk.len() as u64, SeqCst));
+        Ok(response.body(StreamBody::new(chunks.map_ok(Frame::data).boxed())).unwrap())
+    }
+
+    fn answer(&self, seen: &Seen, honours_ranges: bool) -> Reply {
+        let mut state = self.state();
+        if seen.path.ends_with("/token") {
+            return state.issue_token(seen);
+        }
+        let path = seen.path.strip_prefix("/v2/").unwrap_or("?");
+        let [last, kind, repository] = path.rsplitn(3, '/').collect::<Vec<_>>().try_into().unwrap_or(["", "", ""]);
+        let is_let_in = match (state.user_behind(seen, state.auth), state.owners.get(repository)) {
+            (Some(user), Some(owner)) => user == *owner,
+            (user, None) => user.is_some() || (state.auth == Auth::Basic && seen.header("authorization").is_empty()),
+            (None, Some(_)) => false,
+        };
+        if !is_let_in {
+            let bearer = format!(
+                r#"Bearer realm="{}/oauth2/token",service="test",scope="repository:{repository}:pull""#,
+                self.url()
+            );
+            let challenge = if state.auth == Auth::Bearer { bearer } else { r#"Basic realm="test""#.into() };
+            return Reply(401, vec![("www-authenticate", challenge)], error(401).2);
+        }
+        let manifests = state.manifests.get(repository);
+        let found = match kind {
+            "" if path.is_empty() => Some(Reply(200, Vec::new(), "{}".into())),
+            "manifests" => manifests.and_then(|all| all.get(last)).map(|(media_type, digest, bytes)| {
+                Reply(
+                    200,
+                    vec![("content-type", media_type.clone()), ("docker-content-digest", digest.clone())],
+                    bytes.clone(),
+                )
+            }),
+            "tags" => manifests.map(|all| {
+                let tags: Vec<_> = all.keys().filter(|key| !key.contains(':')).collect();
+                Reply(200, Vec::new(), json!({"name": repository, "tags": tags}).to_string().into())
+            }),
+            "blobs" => state.blobs.get(&(repository.into(), last.into())).map(|blob| {
+                let headers = vec![
+                    ("docker-content-digest", last.to_owned()),
+                    ("content-type", "application/octet-stream".into()),
+                ];
+                let range = seen
+                    .header("range")
+                    .strip_prefix("bytes=")
+                    .and_then(|range| range.split_once('-'))
+                    .filter(|_| honours_ranges);
+                let Some((first, last)) = range else { return Reply(200, headers, blob.clone()) };
+                let (first, last): (usize, usize) =
+                    (first.parse().unwrap(), last.parse().unwrap_or(usize::MAX).min(blob.len() - 1));
+                Reply(
+                    206,
+                    vec![("content-range", format!("bytes {first}-{last}/{}", blob.len()))],
+                    blob.slice(first..=last),
+                )
+            }),
+            _ => None,
+        };
+        found.unwrap_or_else(|| error(404))
+    }
+}
+
+impl State {
+    /// The user whose password or token this is. An anonymous token's user is empty.
+    fn user_behind(&self, seen: &Seen, auth: Auth) -> Option<String> {
+        let value = seen.header("authorization");
+        if auth == Auth::Bearer {
+            return self.tokens.get(value.strip_prefix("Bearer ")?).cloned();
+        }
+        self.users.iter().find(|(user, password)| value == basic(user, password)).map(|(user, _)| user.clone())
+    }
+
+    fn issue_token(&mut self, seen: &Seen) -> Reply {
+        let with_password =
+            |secret: &str| self.users.iter().find(|(_, password)| *password == secret).map(|(user, _)| user.clone());
+        let user = match seen.field("grant_type") {
+            "refresh_token" => with_password(seen.field("refresh_token")),
+            "password" => with_password(seen.field("password")),
+            _ if seen.header("authorization").is_empty() => Some(String::new()),
+            _ => self.user_behind(seen, Auth::Basic),
+        };
+        let Some(user) = user else { return error(401) };
+        let token = format!("issued-token-{}", self.seen.len());
+        self.tokens.insert(token.clone(), user);
+        Reply(
+            200,
+            Vec::new(),
+            json!({"access_token": token, "expires_in": self.token_seconds.unwrap_or(300)}).to_string().into(),
+        )
+    }
+}
+
+pub fn basic(user: &str, password: &str) -> String {
+    format!("Basic {}", STANDARD.encode(format!("{user}:{password}")))
+}
+
+fn error(status: u16) -> Reply {
+    Reply(
+        status,
+        Vec::new(),
+        json!({"errors": [{"code": "TEST", "message": format!("scripted {status}")}]}).to_string().into(),
+    )
+}
+
+fn paced(content: Bytes, act: Act) -> BoxStream<'static, io::Result<Bytes>> {
+    let started = tokio::time::Instant::now();
+    let step = move |sent: usize| {
+        let (content, act) = (content.clone(), act.clone());
+        async move {
+            let mut end = content.len().min(sent + CHUNK);
+            match act {
+                Act::CutAfter(limit) | Act::PauseAfter(limit, _) if sent < limit => end = end.min(limit),
+                Act::CutAfter(_) if sent < end => {
+                    // Lets what was sent leave the buffer first.
+                    tokio::time::sleep(Duration::from_millis(5)).await;
+                    return Err(io::Error::other("cut"));
+                }
+                Act::PauseAfter(_, gate) => _ = gate.0.acquire().await,
+                Act::BytesPerSecond(rate) => {
+                    tokio::time::sleep_until(started + Duration::from_secs_f64(sent as f64 / rate as f64)).await
+                }
+                _ => {}
+            }
+            Ok((sent < end).then(|| (content.slice(sent..end), end)))
+        }
+    };
+    stream::try_unfold(0, step).boxed()
+}
