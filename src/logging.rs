@@ -4,9 +4,10 @@ use std::io::{self, Write};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use tracing::Level;
+use tracing::field::{Field, Visit};
+use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::filter::Targets;
-use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::layer::{Context, SubscriberExt};
 use tracing_subscriber::util::SubscriberInitExt;
 use tracing_subscriber::{Layer, fmt};
 
@@ -40,15 +41,52 @@ impl Write for Batch {
     }
 }
 
+/// tracing-subscriber's JSON format checks each fragment for UTF-8, and took a sixth of a warm request's time.
+struct JsonLines;
+
+impl<S: Subscriber> Layer<S> for JsonLines {
+    fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
+        let mut line = Line(Vec::with_capacity(512));
+        write!(line.0, r#"{{"timestamp":"{:.6}""#, jiff::Timestamp::now()).ok();
+        line.add("level", event.metadata().level().as_str());
+        event.record(&mut line);
+        line.0.extend_from_slice(b"}\n");
+        Batch.write_all(&line.0).ok();
+    }
+}
+
+struct Line(Vec<u8>);
+
+impl Line {
+    /// `name` comes from our own code, and needs no escaping.
+    fn add(&mut self, name: &str, value: impl serde::Serialize) {
+        [",\"", name, "\":"].iter().for_each(|part| self.0.extend_from_slice(part.as_bytes()));
+        serde_json::to_writer(&mut self.0, &value).ok();
+    }
+}
+
+impl Visit for Line {
+    fn record_str(&mut self, field: &Field, value: &str) {
+        self.add(field.name(), value);
+    }
+
+    fn record_u64(&mut self, field: &Field, value: u64) {
+        self.add(field.name(), value);
+    }
+
+    fn record_debug(&mut self, field: &Field, value: &dyn std::fmt::Debug) {
+        self.add(field.name(), format_args!("{value:?}"));
+    }
+}
+
 fn pending() -> MutexGuard<'static, Vec<u8>> {
     PENDING.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 pub(crate) fn start(format: Format, level: Level) {
-    let lines = fmt::layer().with_target(false).with_writer(|| Batch);
     let lines = match format {
-        Format::Json => lines.json().flatten_event(true).boxed(),
-        Format::Text => lines.boxed(),
+        Format::Json => JsonLines.boxed(),
+        Format::Text => fmt::layer().with_target(false).with_writer(|| Batch).boxed(),
     };
     // Dependencies log URLs and headers, which may hold credentials.
     tracing_subscriber::registry().with(lines).with(Targets::new().with_target("imgcompat", level)).init();

@@ -134,6 +134,20 @@ fn a_yes_is_remembered_briefly_and_a_no_outlasts_an_outage_and_a_restart() {
 }
 
 #[test]
+fn an_answer_that_is_being_repeated_goes_to_no_stranger_and_ends_with_its_grant() {
+    let tenants = Tenants::new(Auth::Basic);
+    let mirror = tenants.sandbox.mirror(&tenants.upstream, &[]);
+    let tag = || mirror.get("private/app/manifests/v1");
+    assert_eq!([(); 3].map(|()| tag().by_user("a", SECRET_A).status()), [200; 3]);
+    assert_eq!([tag().status(), tag().by_user("a", "wrong").status()], [401, 401]);
+    assert_eq!([(); 3].map(|()| tag().by_user("a", SECRET_A).status()), [200; 3]);
+
+    tenants.upstream.make_private("private/app", "a", "changed");
+    assert_eq!(mirror.get("private/app/manifests/other").by_user("a", SECRET_A).status(), 401);
+    assert_eq!(tag().by_user("a", SECRET_A).status(), 401);
+}
+
+#[test]
 fn the_grace_in_an_outage_ends_and_a_repository_can_turn_private() {
     let tenants = Tenants::new(Auth::Basic);
     let Tenants { sandbox, upstream, .. } = &tenants;

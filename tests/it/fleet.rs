@@ -274,9 +274,10 @@ items:
       containerRuntimeVersion: containerd://1.7.27
 ";
 
-fn as_people_save(clean: &str) -> [Vec<u8>; 5] {
+fn as_people_save(clean: &str) -> [Vec<u8>; 6] {
     [
         as_powershell_saves(clean),
+        format!("\x1b[1;37m{clean}\x1b[0m").into(),
         format!("\u{feff}{}", clean.replace('\n', "\r\n")).into(),
         format!("\n\n{clean}\n  \n").into(),
         format!("PS C:\\Users\\me> kubectl get nodes -o wide\n{clean}\nPS C:\\Users\\me> ").into(),

@@ -36,22 +36,20 @@ impl Api {
                 return Box::pin(self.manifest_by_digest(call, scope, digest, asker, trace)).await;
             }
         };
-        let original = self.mirror.manifest(scope, version, self.trust_for(call)).await.map_err(failed)?;
-        let deadline = (Instant::now() + JUDGE_WITHIN).min(call.started + ANSWER_WITHIN - Duration::from_millis(500));
-        let (decision, served) = match timeout_at(deadline, self.steer(scope, tag, &original, asker.as_ref())).await {
-            Ok(Ok(steered)) => steered,
-            unjudged => {
-                trace.reason = Some(
-                    unjudged
-                        .ok()
-                        .and_then(Result::err)
-                        .map_or("judging took too long".into(), |error| error.to_string()),
-                );
-                (Decision::Unjudged, original.clone())
+        let (key, revision) =
+            (scope.key_for([tag, trace.host.as_deref().unwrap_or("")]), self.mirror.records.revision());
+        let repeat =
+            self.repeats.get(&key, revision, call.started).filter(|_| self.trust_for(call) == Trust::WhileFresh);
+        let (decision, served) = match repeat {
+            Some(answer) => answer,
+            None => {
+                let answer = Box::pin(self.answer_tag(call, scope, tag, asker.as_ref(), trace)).await?;
+                self.repeats.keep(key, revision, call.started, &answer);
+                answer
             }
         };
         trace.decision = Some(decision.name());
-        trace.cache = Some(if original.outcome == "hit" { served.outcome } else { original.outcome });
+        trace.cache = Some(served.outcome);
         match decision {
             Decision::Refuse(refusal) => {
                 trace.reason = Some(refusal.reason.to_string());
@@ -66,6 +64,30 @@ impl Api {
                 Ok(respond(&served))
             }
             Decision::Original | Decision::Unjudged => Ok(respond(&served)),
+        }
+    }
+
+    async fn answer_tag(
+        &self,
+        call: &Call<'_>,
+        scope: &Scope,
+        tag: &str,
+        asker: Option<&Asker>,
+        trace: &mut Trace,
+    ) -> Result<(Decision, Served), Failure> {
+        let original =
+            self.mirror.manifest(scope, &Version::Tag(tag.to_owned()), self.trust_for(call)).await.map_err(failed)?;
+        let deadline = (Instant::now() + JUDGE_WITHIN).min(call.started + ANSWER_WITHIN - Duration::from_millis(500));
+        match timeout_at(deadline, self.steer(scope, tag, &original, asker)).await {
+            Ok(Ok((decision, served))) => {
+                let outcome = if original.outcome == "hit" { served.outcome } else { original.outcome };
+                Ok((decision, Served { outcome, fresh_for: original.fresh_for.min(served.fresh_for), ..served }))
+            }
+            unjudged => {
+                let failure = unjudged.ok().and_then(Result::err);
+                trace.reason = Some(failure.map_or("judging took too long".into(), |error| error.to_string()));
+                Ok((Decision::Unjudged, Served { fresh_for: Duration::ZERO, ..original }))
+            }
         }
     }
 

@@ -8,6 +8,7 @@ mod login;
 mod manifests;
 mod range;
 mod refusals;
+mod repeats;
 mod reply;
 mod route;
 
@@ -49,6 +50,7 @@ pub(crate) struct Api {
     pub(crate) admission: Admission,
     sealer: Sealer,
     refusals: refusals::Refusals,
+    repeats: repeats::Repeats,
 }
 
 impl Api {
@@ -64,8 +66,8 @@ impl Api {
             Some(path) => crate::watched::read(path)?.trim_ascii().to_vec(),
             None => folder.secret()?,
         };
-        let (sealer, refusals) = (Sealer::new(&secret)?, refusals::Refusals::new());
-        Ok(Self { config, mirror, upstreams, nodes: Arc::new(nodes), metrics, admission, sealer, refusals })
+        let (sealer, refusals, repeats) = (Sealer::new(&secret)?, refusals::Refusals::new(), repeats::Repeats::new());
+        Ok(Self { config, mirror, upstreams, nodes: Arc::new(nodes), metrics, admission, sealer, refusals, repeats })
     }
 
     pub(crate) async fn handle(&self, request: http::Request<Incoming>, peer: &Peer) -> Response {
@@ -97,7 +99,7 @@ impl Api {
             Route::Repository(name, resource) => (*name, resource),
             Route::Health => return Ok(Response::bytes("text/plain", "ok\n")),
             Route::Token => return Box::pin(self.issue_token(call, body)).await,
-            Route::Base => return self.ping(call).await,
+            Route::Base => return Box::pin(self.ping(call)).await,
             Route::BadDigest => {
                 return Err(Failure::new(StatusCode::BAD_REQUEST, "DIGEST_INVALID", "the digest is not valid"));
             }

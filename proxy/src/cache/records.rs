@@ -7,6 +7,7 @@ use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, BufWriter, Write};
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use std::time::{Duration, SystemTime};
 
@@ -43,6 +44,7 @@ pub(crate) struct Records {
     /// Taken before `map` is changed, so that both see changes in one order.
     journal: Mutex<Journal>,
     path: PathBuf,
+    revision: AtomicU64,
 }
 
 struct Journal {
@@ -69,7 +71,12 @@ impl Records {
             }
         }
         let is_behind = (&file).write_all(b"\n").is_err();
-        Ok(Self { map: RwLock::new(map), journal: Mutex::new(Journal { file, lines, is_behind }), path })
+        Ok(Self {
+            map: RwLock::new(map),
+            journal: Mutex::new(Journal { file, lines, is_behind }),
+            path,
+            revision: AtomicU64::new(0),
+        })
     }
 
     fn read(&self) -> RwLockReadGuard<'_, Map> {
@@ -77,7 +84,14 @@ impl Records {
     }
 
     fn write(&self) -> RwLockWriteGuard<'_, Map> {
-        self.map.write().unwrap_or_else(PoisonError::into_inner)
+        let map = self.map.write().unwrap_or_else(PoisonError::into_inner);
+        self.revision.fetch_add(1, Ordering::SeqCst);
+        map
+    }
+
+    /// Changes whenever any record does.
+    pub(crate) fn revision(&self) -> u64 {
+        self.revision.load(Ordering::SeqCst)
     }
 
     pub(crate) fn get(&self, key: &str) -> Option<Record> {

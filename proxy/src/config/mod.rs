@@ -257,6 +257,7 @@ impl FromStr for UpstreamConfig {
 /// The host that runtimes in an address range are taken to be.
 #[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
+#[non_exhaustive]
 pub struct NodeRange {
     /// The addresses.
     pub range: Network,

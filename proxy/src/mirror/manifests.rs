@@ -23,6 +23,8 @@ pub(crate) struct Served {
     pub(crate) media_type: Arc<str>,
     /// How the cache took part.
     pub(crate) outcome: &'static str,
+    /// How much longer this caller may have it without the upstream being asked.
+    pub(crate) fresh_for: Duration,
 }
 
 /// The record of a tag or a manifest is its digest, a space and its media type.
@@ -66,7 +68,7 @@ impl Mirror {
         };
         let outcome = if permit.is_stale { "stale" } else { outcome };
         let lost = || Error::new(ErrorKind::Unavailable, "the manifest left the cache before it could be served");
-        served.map(|served| Served { outcome, ..served }).ok_or_else(lost)
+        served.map(|served| Served { outcome, fresh_for: permit.fresh_for, ..served }).ok_or_else(lost)
     }
 
     /// Forgets what a tag pointed at, after a push.
@@ -125,7 +127,7 @@ impl Mirror {
             }
             None => self.load_from_disk(digest).await?,
         };
-        Some(Served { document, media_type: media_type.into(), outcome: "hit" })
+        Some(Served { document, media_type: media_type.into(), outcome: "hit", fresh_for: Duration::ZERO })
     }
 
     async fn load_from_disk(&self, digest: Digest) -> Option<Arc<Document>> {

@@ -51,6 +51,8 @@ pub(super) struct Permit {
     pub(super) identity: usize,
     /// The upstream should have been heard, and could not be.
     pub(super) is_stale: bool,
+    /// How much longer the records behind it stay fresh, if it came from them.
+    pub(super) fresh_for: Duration,
 }
 
 /// Asks the upstream about a subject, and gives the value to record.
@@ -81,9 +83,10 @@ impl Permits {
         ask: Ask<'_>,
     ) -> Result<Permit, Error> {
         if let Some(held) = subject.held.as_ref().filter(|held| trust == Trust::WhileFresh && held.age() < subject.ttl)
-            && let Some(identity) = self.granted(scope, |_| self.config.auth_ttl.0)
+            && let Some((identity, granted_for)) = self.granted(scope, |_| self.config.auth_ttl.0)
         {
-            return Ok(Permit { value: Arc::clone(&held.value), identity, is_stale: false });
+            let fresh_for = granted_for.min(subject.ttl.saturating_sub(held.age()));
+            return Ok(Permit { value: Arc::clone(&held.value), identity, is_stale: false, fresh_for });
         }
         Box::pin(self.obtain_from_upstream(scope, subject, ask)).await
     }
@@ -112,7 +115,7 @@ impl Permits {
                 Err(silent())
             });
             match answer {
-                Ok(value) => return Ok(Permit { value, identity, is_stale: false }),
+                Ok(value) => return Ok(Permit { value, identity, is_stale: false, fresh_for: Duration::ZERO }),
                 // One identity that was let in and found nothing says more than another that was not let in.
                 Err(error) if is_refusal(&error) => {
                     refusal = refusal.filter(|first| first.kind() != ErrorKind::Unauthorized).or(Some(error))
@@ -125,19 +128,20 @@ impl Permits {
         Err(refusal.unwrap_or_else(silent))
     }
 
-    /// The first identity with a grant younger than `lifetime` allows it.
-    fn granted(&self, scope: &Scope, lifetime: impl Fn(&str) -> Duration) -> Option<usize> {
-        let is_granted =
-            |who: &str| self.records.get(&scope.record("grant", who)).is_some_and(|grant| grant.age() < lifetime(who));
-        scope.identities.iter().position(|identity| is_granted(&identity.who))
+    /// The first identity with a grant younger than `lifetime` allows it, and the time that the grant has left.
+    fn granted(&self, scope: &Scope, lifetime: impl Fn(&str) -> Duration) -> Option<(usize, Duration)> {
+        scope.identities.iter().enumerate().find_map(|(place, identity)| {
+            let age = self.records.get(&scope.record("grant", &identity.who))?.age();
+            Some((place, lifetime(&identity.who).checked_sub(age).filter(|left| !left.is_zero())?))
+        })
     }
 
     /// What to answer if the upstream cannot, where there is something better than its failure.
     fn in_outage(&self, scope: &Scope, subject: &Subject) -> Option<Result<Permit, Error>> {
         let grace = |who: &str| if who == PUBLIC { self.config.public_grace.0 } else { self.config.private_grace.0 };
-        if let Some(identity) = self.granted(scope, grace) {
+        if let Some((identity, _)) = self.granted(scope, grace) {
             let value = Arc::clone(&subject.held.as_ref().and(self.records.get(&subject.key))?.value);
-            return Some(Ok(Permit { value, identity, is_stale: true }));
+            return Some(Ok(Permit { value, identity, is_stale: true, fresh_for: Duration::ZERO }));
         }
         // containerd shows its credentials only after a challenge, so it has to get one even now.
         let is_anonymous = scope.identities.iter().all(|identity| identity.who == PUBLIC);

@@ -19,7 +19,7 @@ pub(crate) struct Parts {
     pub(crate) name: String,
     /// The repository's name in records.
     pub(super) key: Arc<str>,
-    /// Who the caller may be at the upstream, in the order to try. There is at least one.
+    /// Who the caller may be at the upstream, in the order to try. There are one or two.
     pub(super) identities: Vec<Identity>,
     credential: Credential,
 }
@@ -89,6 +89,12 @@ impl Scope {
     /// The repository as the caller alone. The mirror's own login is never used to write.
     pub(crate) fn writer(&self, mount_from: Option<&str>) -> Repository {
         self.upstream.registry.repository(&self.name, Login::Fixed(self.credential.clone())).for_push(mount_from)
+    }
+
+    /// A key that is equal for two requests only if they ask the same `question` here with the same identities.
+    pub(crate) fn key_for(&self, question: [&str; 2]) -> String {
+        let who = |place: usize| self.identities.get(place).map_or("", |identity| &identity.who);
+        [&self.upstream.name, &*self.key, who(0), who(1), question[0], question[1]].join(" ")
     }
 
     /// The key of a record about this repository.

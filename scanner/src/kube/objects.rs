@@ -20,7 +20,14 @@ pub(super) fn text_of(bytes: &[u8]) -> Result<String, Error> {
         let error = Error::invalid(format!("the file is over the limit of {}", size(limits::KUBERNETES_FILE_BYTES)));
         return Err(error.with_help("split it"));
     }
-    Ok(crate::text::decode(bytes))
+    let text = crate::text::decode(bytes);
+    if !text.contains('\x1b') {
+        return Ok(text);
+    }
+    // Wrappers such as kubecolor leave colour codes in saved output.
+    let mut pieces = text.split("\x1b[");
+    let first = pieces.next().unwrap_or_default();
+    Ok([first].into_iter().chain(pieces.map(|piece| piece.split_once('m').map_or(piece, |(_, rest)| rest))).collect())
 }
 
 /// Every object in `text`, with lists opened.

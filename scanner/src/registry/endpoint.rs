@@ -7,7 +7,7 @@ use url::Url;
 
 use super::challenge::Challenge;
 use super::memo::{Freshness, Memo};
-use super::tls::Trust;
+use super::tls::{self, Trust};
 use super::transport::{Transport, authority, is_loopback};
 use super::{Credential, Login, Repository, Request, Secret, Settings};
 use crate::oci::is_registry_name;
@@ -91,7 +91,7 @@ impl Registry {
     pub(super) async fn url(&self) -> Result<&Url, Error> {
         let settle = || async {
             let mut url = self.given_url.clone();
-            if self.may_lack_tls && !self.transport.speaks_tls(&url).await? {
+            if self.may_lack_tls && !tls::is_spoken_at(&url).await? {
                 url.set_scheme("http").map_err(|()| Error::invalid("the registry's URL has no scheme"))?;
             }
             Ok(url)

@@ -2,12 +2,15 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{ClientConfig, DigitallySignedStruct, SignatureScheme};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use url::Url;
 
 use super::Settings;
 use crate::{Error, ErrorKind};
@@ -54,6 +57,19 @@ impl Trust {
             None => Ok(builder.with_no_client_auth()),
         }
     }
+}
+
+/// Whether the server at `url` speaks TLS. It is sent an empty hello that also ends an HTTP request, so that either
+/// kind of server objects at once, each in its own language.
+pub(super) async fn is_spoken_at(url: &Url) -> Result<bool, Error> {
+    const PROBE: &[u8] = b"\x16\x03\x01\x00\x04\x01\x00\x00\x00\r\n\r\n";
+    const TLS_ALERT: u8 = 0x15;
+    let address = format!("{}:{}", url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or_default());
+    let failed = |cause| Error::new(ErrorKind::Unavailable, format!("the connection to {address} failed: {cause}"));
+    let mut socket = tokio::net::TcpStream::connect(&address).await.map_err(failed)?;
+    socket.write_all(PROBE).await.map_err(failed)?;
+    let first_byte = tokio::time::timeout(Duration::from_secs(2), socket.read_u8()).await;
+    Ok(matches!(first_byte, Ok(Ok(TLS_ALERT))))
 }
 
 /// Trusts nobody, and so spares plain HTTP the cost of loading the system's roots.

@@ -246,14 +246,6 @@ impl Transport {
         self.clients[usize::from(verifies)][usize::from(is_direct)].get_or_init(build).as_ref().map_err(Error::clone)
     }
 
-    /// Whether a loopback server speaks TLS. Any certificate at all shows that it does.
-    pub(super) async fn speaks_tls(&self, url: &Url) -> Result<bool, Error> {
-        let handshake = self.client(false, true)?.head(url.clone()).timeout(Duration::from_secs(2)).send();
-        let Err(cause) = handshake.await else { return Ok(true) };
-        let error = network_error(url, cause);
-        if error.to_string().contains("refused") { Err(error) } else { Ok(error.is_final) }
-    }
-
     /// Sends `request` and follows redirects. Its `Authorization` header and its body go to the first origin only.
     pub(super) async fn send(&self, request: &Request) -> Result<Response, Error> {
         self.send_within(request, |_| true).await

@@ -214,7 +214,7 @@ fn nothing_runs(miss: Miss, nearest: &Variant, image: &Image, host: &Host) -> Wo
     let offered = listed(image.variants().into_iter().map(described).collect::<BTreeSet<_>>());
     let built_on = match image.variants().len() {
         1 => format!("built on {}", described(nearest)),
-        _ => format!("the nearest variant is built on {}; the index offers {offered}", described(nearest)),
+        _ => format!("the nearest variant is built on {}. The index offers {offered}", described(nearest)),
     };
     let rebuild = rebuild_advice(host);
     let release = nearest.windows_version().and_then(|version| Release::find(version.build, Edition::Server));
@@ -349,8 +349,9 @@ fn names(runtimes: &[Runtime]) -> String {
 
 fn listed(items: impl IntoIterator<Item = String>) -> String {
     let items: Vec<String> = items.into_iter().map(|item| excerpt(&item, 100)).collect();
+    let separator = if items.iter().any(|item| item.contains(',')) { "; " } else { ", " };
     match items.split_at_checked(MOST_LISTED) {
-        Some((shown, rest)) if !rest.is_empty() => format!("{} and {} more", shown.join(", "), rest.len()),
-        _ => items.join(", "),
+        Some((shown, rest)) if !rest.is_empty() => format!("{} and {} more", shown.join(separator), rest.len()),
+        _ => items.join(separator),
     }
 }

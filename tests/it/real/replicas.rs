@@ -87,7 +87,7 @@ fn a_layer_is_downloaded_once_for_all_replicas_and_a_failing_bucket_fails_no_pul
     assert!(minio.put(&sandbox, &format!("layers/shared/v1/objects/sha256/{}", &tampered.digest()[7..]), "wrong"));
     pull(&two, &tampered);
     assert_eq!(two.metric(r#"bucket_operations_total{outcome="failed"}"#), 1);
-    sandbox.run("kill", &["-STOP", &minio.daemon.id().to_string()]).succeeds();
+    sandbox.run("sh", &["-c", &format!("kill -STOP {}", minio.daemon.id())]).succeeds();
     pull(&one, &Layer::opaque("while the bucket hangs"));
     drop(minio);
     pull(&sandbox.mirror(&upstream, &["--cache-dir", "three"]), &layer);

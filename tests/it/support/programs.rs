@@ -45,7 +45,7 @@ impl Daemon {
     }
 
     pub fn terminate(&self) {
-        assert!(Command::new("kill").args(["-TERM", &self.id().to_string()]).status().unwrap().success());
+        assert!(Command::new("sh").args(["-c", &format!("kill -TERM {}", self.id())]).status().unwrap().success());
     }
 
     pub fn wait(&mut self) -> ExitStatus {
