@@ -37,16 +37,23 @@ pub(crate) fn claim_stdin() -> Result<(), Error> {
 /// The bytes of a file, or of standard input for `-`.
 pub(crate) fn read(path: &Path) -> Result<Vec<u8>, Error> {
     let failed = |cause| unusable("read", path, &cause);
-    let source: Box<dyn Read> = if path == "-" {
+    let mut source: Box<dyn Read> = if path == "-" {
         claim_stdin()?;
         Box::new(io::stdin())
     } else {
         Box::new(std::fs::File::open(path).map_err(failed)?)
     };
     let (mut bytes, limit) = (Vec::new(), limits::KUBERNETES_FILE_BYTES);
-    source.take(limit + 1).read_to_end(&mut bytes).map_err(failed)?;
-    if bytes.len() as u64 > limit {
-        return Err(usage(format_args!("{} is over the limit of {}", path.display(), size(limit)), "split it"));
+    // In steps, since a vector that doubles would ask for twice the limit.
+    loop {
+        let step = bytes.len().clamp(64 << 10, 32 << 20);
+        bytes.reserve_exact(step);
+        let count = source.by_ref().take(step as u64).read_to_end(&mut bytes).map_err(failed)?;
+        if bytes.len() as u64 > limit {
+            return Err(usage(format_args!("{} is over the limit of {}", path.display(), size(limit)), "split it"));
+        }
+        if count < step {
+            return Ok(bytes);
+        }
     }
-    Ok(bytes)
 }
