@@ -14,7 +14,7 @@ pub(crate) fn usage(message: impl Display, help: &str) -> Error {
 
 /// Says which file or image an error is about.
 pub(crate) fn about(subject: impl Display) -> impl Fn(Error) -> Error {
-    move |error| Error::new(error.kind(), format!("{subject}: {error}")).with_help(error.help())
+    move |error| error.about(&subject)
 }
 
 pub(crate) fn unusable(action: &str, path: &Path, cause: &io::Error) -> Error {

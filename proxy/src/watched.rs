@@ -32,11 +32,7 @@ impl<T> Watched<T> {
         T: 'static,
     {
         let path = path.to_owned();
-        Self::new(vec![path.clone()], move || {
-            let named =
-                |error: Error| Error::new(error.kind(), format!("{}: {error}", path.display())).with_help(error.help());
-            parse(&read(&path)?).map_err(named)
-        })
+        Self::new(vec![path.clone()], move || parse(&read(&path)?).map_err(|error| error.about(path.display())))
     }
 
     pub(crate) fn get(&self) -> Arc<T> {

@@ -107,7 +107,7 @@ impl Error {
     }
 
     /// Puts `context` in front of the message.
-    pub(crate) fn about(self, context: impl std::fmt::Display) -> Self {
+    pub fn about(self, context: impl std::fmt::Display) -> Self {
         Self { message: format!("{}: {}", printable(&context.to_string()), self.message), ..self }
     }
 }
