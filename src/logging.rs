@@ -14,8 +14,10 @@ use tracing_subscriber::{Layer, fmt};
 const FLUSH_EVERY: Duration = Duration::from_millis(20);
 /// If the reader stalls, lines past this much are dropped.
 const MOST_PENDING: usize = 8 << 20;
+const MOST_KEPT: usize = 1 << 20;
 
 static PENDING: Mutex<Vec<u8>> = Mutex::new(Vec::new());
+static WRITING: Mutex<Vec<u8>> = Mutex::new(Vec::new());
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub(crate) enum Format {
@@ -29,7 +31,7 @@ struct Batch;
 
 impl Write for Batch {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        let mut pending = pending();
+        let mut pending = lock(&PENDING);
         if pending.len() < MOST_PENDING {
             pending.extend_from_slice(line);
         }
@@ -48,7 +50,7 @@ impl<S: Subscriber> Layer<S> for JsonLines {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
         let mut line = Line(Vec::with_capacity(512));
         write!(line.0, r#"{{"timestamp":"{:.6}""#, jiff::Timestamp::now()).ok();
-        line.add("level", event.metadata().level().as_str());
+        line.add_text("level", event.metadata().level().as_str());
         event.record(&mut line);
         line.0.extend_from_slice(b"}\n");
         Batch.write_all(&line.0).ok();
@@ -59,15 +61,32 @@ struct Line(Vec<u8>);
 
 impl Line {
     /// `name` comes from our own code, and needs no escaping.
+    fn add_name(&mut self, name: &str) {
+        self.0.extend_from_slice(b",\"");
+        self.0.extend_from_slice(name.as_bytes());
+        self.0.extend_from_slice(b"\":");
+    }
+
     fn add(&mut self, name: &str, value: impl serde::Serialize) {
-        [",\"", name, "\":"].iter().for_each(|part| self.0.extend_from_slice(part.as_bytes()));
+        self.add_name(name);
         serde_json::to_writer(&mut self.0, &value).ok();
+    }
+
+    fn add_text(&mut self, name: &str, text: &str) {
+        // With no early exit, this looks at many bytes at once.
+        if text.bytes().fold(false, |found, byte| found | (byte < b' ') | (byte == b'"') | (byte == b'\\')) {
+            return self.add(name, text);
+        }
+        self.add_name(name);
+        self.0.push(b'"');
+        self.0.extend_from_slice(text.as_bytes());
+        self.0.push(b'"');
     }
 }
 
 impl Visit for Line {
     fn record_str(&mut self, field: &Field, value: &str) {
-        self.add(field.name(), value);
+        self.add_text(field.name(), value);
     }
 
     fn record_u64(&mut self, field: &Field, value: u64) {
@@ -79,8 +98,8 @@ impl Visit for Line {
     }
 }
 
-fn pending() -> MutexGuard<'static, Vec<u8>> {
-    PENDING.lock().unwrap_or_else(PoisonError::into_inner)
+fn lock(buffer: &Mutex<Vec<u8>>) -> MutexGuard<'_, Vec<u8>> {
+    buffer.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 pub(crate) fn start(format: Format, level: Level) {
@@ -99,7 +118,24 @@ pub(crate) fn start(format: Format, level: Level) {
 }
 
 pub(crate) fn flush() {
-    let mut stderr = io::stderr().lock();
-    let lines = std::mem::take(&mut *pending());
-    stderr.write_all(&lines).ok();
+    // The two buffers change places, since growing a new one for each batch faults its pages in afresh.
+    let mut writing = lock(&WRITING);
+    std::mem::swap(&mut *writing, &mut *lock(&PENDING));
+    io::stderr().write_all(&writing).ok();
+    writing.clear();
+    writing.shrink_to(MOST_KEPT);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_text_is_written_as_serde_json_writes_it() {
+        for odd in ('\0'..='\u{ff}').chain(['\u{2028}']) {
+            let (text, mut line) = (format!("{0}{odd}{0}", "plain ".repeat(9)), Line(Vec::new()));
+            line.add_text("reason", &text);
+            assert_eq!(String::from_utf8_lossy(&line.0), format!(r#","reason":{}"#, serde_json::json!(text)));
+        }
+    }
 }

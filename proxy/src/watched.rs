@@ -2,7 +2,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
-use imgcompat_scanner::{Error, ErrorKind};
+use imgcompat_scanner::Error;
+use imgcompat_scanner::input::read_file;
 
 use crate::lock;
 
@@ -32,7 +33,7 @@ impl<T> Watched<T> {
         T: 'static,
     {
         let path = path.to_owned();
-        Self::new(vec![path.clone()], move || parse(&read(&path)?).map_err(|error| error.about(path.display())))
+        Self::new(vec![path.clone()], move || parse(&read_file(&path)?).map_err(|error| error.about(path.display())))
     }
 
     pub(crate) fn get(&self) -> Arc<T> {
@@ -60,16 +61,4 @@ fn stamps(paths: &[PathBuf]) -> Stamps {
         .iter()
         .map(|path| path.metadata().and_then(|metadata| Ok((metadata.modified()?, metadata.len()))).ok())
         .collect()
-}
-
-/// Reads up to one byte more than the largest file that any parser takes, so that the parser names the limit.
-pub(crate) fn read(path: &Path) -> Result<Vec<u8>, Error> {
-    use std::io::Read;
-    let mut bytes = Vec::new();
-    let limit = imgcompat_scanner::limits::KUBERNETES_FILE_BYTES + 1;
-    std::fs::File::open(path).and_then(|file| file.take(limit).read_to_end(&mut bytes)).map_err(|cause| {
-        Error::new(ErrorKind::Local, format!("cannot read {}: {cause}", path.display()))
-            .with_help("check the path and its permissions")
-    })?;
-    Ok(bytes)
 }

@@ -21,6 +21,7 @@
 #![warn(missing_docs)]
 
 mod error;
+pub mod input;
 pub mod kube;
 pub mod limits;
 pub mod oci;

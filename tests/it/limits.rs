@@ -99,6 +99,16 @@ fn a_workload_file_cannot_multiply_or_go_on_for_ever() {
 }
 
 #[test]
+fn a_node_list_or_a_certificate_cannot_go_on_for_ever() {
+    let (sandbox, registry) = (Sandbox::new(), Registry::start());
+    assert_refused(&sandbox, &[&registry.name("app:v1"), "--ca-file", "/dev/zero"], "over the limit of 256 MiB");
+    sandbox
+        .run("sh", &["-c", CAPPED, BINARY, "serve", "--upstream", &registry.url(), "--nodes", "/dev/zero"])
+        .exits(2)
+        .says(&["/dev/zero is over the limit of 256 MiB"]);
+}
+
+#[test]
 fn an_upstream_cannot_make_the_mirror_read_for_ever() {
     let (sandbox, upstream) = (Sandbox::new(), Registry::start());
     upstream.always(Act::Endless);

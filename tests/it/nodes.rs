@@ -41,11 +41,26 @@ fn runtimes_are_known_by_address_and_build_tools_are_not() {
     }
     mirror.wait_for_log(r#""node":"127.0.1.1-10.0.17763"#);
 
+    // A load balancer sends many nodes' requests over one connection.
+    let balancer = mirror.get("app/manifests/v1").from("127.0.3.1");
+    let on_behalf_of = |address: &str| balancer.clone().header("x-forwarded-for", address);
+    for (request, expected) in [
+        (on_behalf_of("127.0.1.1").by_containerd(), &index.children[2]),
+        (on_behalf_of("127.0.2.7").by_containerd(), &index.children[3]),
+        (on_behalf_of("127.0.2.7").by_containerd().by_node("1709"), &index.children[1]),
+        (on_behalf_of("127.0.2.7").by_containerd(), &index.children[3]),
+        (on_behalf_of("127.0.2.7"), &index),
+    ] {
+        request.send().assert_is(&expected.bytes);
+    }
+    assert!(!mirror.wait_for_log(r#""client":"127.0.2.7","host":"windows/amd64:10.0.16299"#).contains("127.0.3.1"));
+
+    let kept_alive = from("127.0.1.1");
     sandbox.write("nodes.json", "{ half a file");
     mirror.wait_for_log("last good content");
-    from("127.0.1.1").send().assert_is(&index.children[2].bytes);
+    kept_alive.clone().send().assert_is(&index.children[2].bytes);
     sandbox.write("nodes.json", node_list(&[at("127.0.1.1", LTSC2022)]));
-    eventually("the upgraded node is steered anew", || from("127.0.1.1").send().digest() == index.children[4].digest);
+    eventually("the upgraded node is steered anew", || kept_alive.clone().send().digest() == index.children[4].digest);
 }
 
 #[test]

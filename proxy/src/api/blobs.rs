@@ -13,12 +13,11 @@ use crate::mirror::Scope;
 impl Api {
     pub(super) async fn blob(&self, call: &Call<'_>, scope: &Scope, digest: &Digest, trace: &mut Trace) -> Answer {
         let failed = |error| Failure::from_error(&error, "BLOB_UNKNOWN");
-        let asker = self.nodes.identify(call.header("x-imgcompat-host"), call.user_agent(), call.address);
-        trace.node = asker.and_then(|asker| asker.name);
+        trace.asker = call.asker(&self.nodes);
         let blob = self.mirror.blob(scope, digest, self.trust_for(call)).await.map_err(failed)?;
         let size = blob.size();
 
-        let (mut response, range) = match Wanted::of(call.header("range").filter(|_| !call.is_head()), size) {
+        let (mut response, range) = match Wanted::of(call.header(header::RANGE).filter(|_| !call.is_head()), size) {
             Wanted::Whole => (Response::empty(StatusCode::OK), 0..size),
             Wanted::Part(range) => {
                 let content_range = format!("bytes {}-{}/{size}", range.start, range.end - 1);

@@ -1,20 +1,39 @@
+use std::borrow::Cow;
 use std::net::IpAddr;
+use std::sync::Arc;
 
+use http::header::{self, HeaderName};
 use http::request::Parts;
 use http::uri::Authority;
 use tokio::time::Instant;
 
 use crate::cache::Reader;
 use crate::config::Network;
+use crate::nodes::{Asker, Clues, LastAsker, Nodes};
+
+const NODE_HOST: HeaderName = HeaderName::from_static("x-imgcompat-host");
 
 /// The other end of a connection.
-#[derive(Clone)]
 pub(crate) struct Peer {
-    pub(crate) address: IpAddr,
-    pub(crate) is_tls: bool,
+    address: IpAddr,
+    /// `address` as the log shows it.
+    address_text: String,
+    is_tls: bool,
     /// It showed a certificate from the client CA.
-    pub(crate) has_certificate: bool,
-    pub(crate) reader: Reader,
+    pub(super) has_certificate: bool,
+    pub(super) reader: Reader,
+    last_asker: LastAsker,
+}
+
+impl Peer {
+    pub(crate) fn plain(address: IpAddr, reader: Reader) -> Self {
+        let (address_text, last_asker) = (address.to_string(), LastAsker::default());
+        Self { address, address_text, is_tls: false, has_certificate: false, reader, last_asker }
+    }
+
+    pub(crate) fn over_tls(address: IpAddr, has_certificate: bool) -> Self {
+        Self { is_tls: true, has_certificate, ..Self::plain(address, Reader::Copying) }
+    }
 }
 
 /// One request, without its body.
@@ -31,8 +50,7 @@ pub(super) struct Call<'a> {
 #[derive(Default)]
 pub(super) struct Trace {
     pub(super) image: Option<String>,
-    pub(super) node: Option<String>,
-    pub(super) host: Option<String>,
+    pub(super) asker: Option<Arc<Asker>>,
     pub(super) decision: Option<&'static str>,
     pub(super) variant: Option<imgcompat_scanner::oci::Digest>,
     pub(super) cache: Option<&'static str>,
@@ -65,12 +83,25 @@ impl<'a> Call<'a> {
         call
     }
 
-    pub(super) fn header(&self, name: &str) -> Option<&'a str> {
+    pub(super) fn address_text(&self) -> Cow<'a, str> {
+        if self.address == self.peer.address {
+            Cow::Borrowed(&self.peer.address_text)
+        } else {
+            self.address.to_string().into()
+        }
+    }
+
+    pub(super) fn asker(&self, nodes: &Nodes) -> Option<Arc<Asker>> {
+        let clues = Clues { header: self.header(NODE_HOST), user_agent: self.user_agent(), address: self.address };
+        nodes.identify(clues, &self.peer.last_asker)
+    }
+
+    pub(super) fn header(&self, name: HeaderName) -> Option<&'a str> {
         self.head.headers.get(name)?.to_str().ok()
     }
 
     pub(super) fn user_agent(&self) -> &'a str {
-        self.header("user-agent").unwrap_or("")
+        self.header(header::USER_AGENT).unwrap_or("")
     }
 
     pub(super) fn is_head(&self) -> bool {
@@ -81,13 +112,14 @@ impl<'a> Call<'a> {
         url::form_urlencoded::parse(self.head.uri.query().unwrap_or("").as_bytes())
     }
 
-    pub(super) fn parameter(&self, name: &str) -> Option<std::borrow::Cow<'a, str>> {
+    pub(super) fn parameter(&self, name: &str) -> Option<Cow<'a, str>> {
         self.parameters().find(|(key, _)| key == name).map(|(_, value)| value)
     }
 
     /// The mirror's own URL, as the client knows it.
     pub(super) fn origin(&self) -> String {
-        let authority = self.head.uri.authority().cloned().or_else(|| self.header("host")?.parse::<Authority>().ok());
+        let authority =
+            self.head.uri.authority().cloned().or_else(|| self.header(header::HOST)?.parse::<Authority>().ok());
         format!(
             "{}://{}",
             if self.is_tls { "https" } else { "http" },

@@ -107,8 +107,9 @@ impl Api {
             Version::Tag(tag) => (Some(tag.clone()), None),
             Version::Digest(digest) => (None, Some(digest)),
         };
-        let document = Document::decode(self.manifest_bytes(body).await?.into(), call.header("content-type"), expected)
-            .map_err(|error| Failure::new(StatusCode::BAD_REQUEST, "DIGEST_INVALID", error.to_string()))?;
+        let document =
+            Document::decode(self.manifest_bytes(body).await?.into(), call.header(header::CONTENT_TYPE), expected)
+                .map_err(|error| Failure::new(StatusCode::BAD_REQUEST, "DIGEST_INVALID", error.to_string()))?;
         // A push by digest can take tags too.
         let extra_tags: Vec<String> =
             call.parameters().filter(|(key, _)| key == "tag").map(|(_, tag)| tag.into_owned()).collect();
@@ -120,7 +121,7 @@ impl Api {
         let repository = scope.writer(None);
         let mut url = repository.url(&format!("manifests/{version}")).await.map_err(failed)?;
         extra_tags.iter().for_each(|tag| _ = url.query_pairs_mut().append_pair("tag", tag));
-        let content_type = call.header("content-type").unwrap_or(document.media_type());
+        let content_type = call.header(header::CONTENT_TYPE).unwrap_or(document.media_type());
         let request =
             Request::new(Method::PUT, url).header(header::CONTENT_TYPE, content_type).body(document.bytes().clone());
         let answer = repository.send(request).await.map_err(failed)?;

@@ -5,7 +5,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use http::{Method, StatusCode, header};
+use http::{HeaderName, Method, StatusCode, header};
 use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
 use imgcompat_scanner::ErrorKind;
@@ -17,6 +17,7 @@ use super::route::Route;
 use super::{ANSWER_WITHIN, Answer, Api, Call};
 use crate::access::Presented;
 
+const ADMISSION_TOKEN: HeaderName = HeaderName::from_static("x-imgcompat-token");
 const TOKEN_LIFETIME: Duration = Duration::from_secs(3600);
 const ANONYMOUS_TOKEN: &str = "anonymous";
 const PURPOSE: &str = "login";
@@ -30,7 +31,7 @@ impl Api {
 
     async fn admit_as(&self, call: &Call<'_>, credential: Credential) -> Result<Credential, Failure> {
         let is_token = matches!(credential, Credential::RegistryToken(_));
-        let token = call.header("x-imgcompat-token");
+        let token = call.header(ADMISSION_TOKEN);
         let client = Presented { address: call.address, has_certificate: call.peer.has_certificate, token, credential };
         self.admission.admit(client, &self.sealer).await.ok_or_else(|| match (is_token, self.admission.has_logins()) {
             (true, _) => Failure::unauthorized("the token has expired, or is not this mirror's"),
@@ -40,7 +41,7 @@ impl Api {
     }
 
     fn presented(&self, call: &Call<'_>) -> Result<Credential, Failure> {
-        let Some(authorization) = call.header("authorization") else { return Ok(Credential::Anonymous) };
+        let Some(authorization) = call.header(header::AUTHORIZATION) else { return Ok(Credential::Anonymous) };
         let credential = match authorization.split_once(' ') {
             Some((scheme, encoded)) if scheme.eq_ignore_ascii_case("basic") => Credential::from_basic(encoded),
             Some((scheme, ANONYMOUS_TOKEN)) if scheme.eq_ignore_ascii_case("bearer") => Some(Credential::Anonymous),
@@ -66,7 +67,7 @@ impl Api {
     /// Docker and skopeo send credentials only if `/v2/` has challenged them.
     pub(super) async fn ping(&self, call: &Call<'_>) -> Answer {
         self.admit(call).await?;
-        if call.header("authorization").is_none() && self.may_ask_for_login(call) {
+        if call.header(header::AUTHORIZATION).is_none() && self.may_ask_for_login(call) {
             return Err(Failure::unauthorized("get a token; a public image needs no login for it"));
         }
         Ok(Response::json(&json!({})))

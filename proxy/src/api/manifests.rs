@@ -27,23 +27,23 @@ impl Api {
         version: &Version,
         trace: &mut Trace,
     ) -> Answer {
-        let asker = self.nodes.identify(call.header("x-imgcompat-host"), call.user_agent(), call.address);
-        trace.node = asker.as_ref().and_then(|asker| asker.name.clone());
-        trace.host = asker.as_ref().map(|asker| asker.host.to_string());
+        let asker = call.asker(&self.nodes);
+        trace.asker = asker.clone();
+        let asker = asker.as_deref();
         let tag = match version {
             Version::Tag(tag) => tag,
             Version::Digest(digest) => {
                 return Box::pin(self.manifest_by_digest(call, scope, digest, asker, trace)).await;
             }
         };
-        let (key, revision) =
-            (scope.key_for([tag, trace.host.as_deref().unwrap_or("")]), self.mirror.records.revision());
+        let key = scope.key_for([tag, asker.map_or("", |asker| &asker.spelling)]);
+        let revision = self.mirror.revision(scope);
         let repeat =
             self.repeats.get(&key, revision, call.started).filter(|_| self.trust_for(call) == Trust::WhileFresh);
         let (decision, served) = match repeat {
             Some(answer) => answer,
             None => {
-                let answer = Box::pin(self.answer_tag(call, scope, tag, asker.as_ref(), trace)).await?;
+                let answer = Box::pin(self.answer_tag(call, scope, tag, asker, trace)).await?;
                 self.repeats.keep(key, revision, call.started, &answer);
                 answer
             }
@@ -120,10 +120,10 @@ impl Api {
         call: &Call<'_>,
         scope: &Scope,
         digest: &Digest,
-        asker: Option<Asker>,
+        asker: Option<&Asker>,
         trace: &mut Trace,
     ) -> Answer {
-        if let Some(refusal) = self.refusals.behind(digest, scope, asker.as_ref()) {
+        if let Some(refusal) = self.refusals.behind(digest, scope, asker) {
             return Err(refusal);
         }
         let served = self.mirror.manifest_by_digest(scope, digest, self.trust_for(call)).await.map_err(failed)?;

@@ -39,6 +39,9 @@ use crate::upstream::Upstreams;
 /// containerd does not fall back from a mirror that is silent, only from one that fails.
 const ANSWER_WITHIN: Duration = Duration::from_secs(9);
 
+const API_VERSION: HeaderName = HeaderName::from_static("docker-distribution-api-version");
+const NAMESPACE: HeaderName = HeaderName::from_static("oci-namespace");
+
 type Answer = Result<Response, Failure>;
 
 pub(crate) struct Api {
@@ -63,7 +66,7 @@ impl Api {
         let folder = CacheFolder::new(config.cache_folder()?);
         let mirror = Mirror::open(&config, &folder, &metrics)?;
         let secret = match &config.secret_file {
-            Some(path) => crate::watched::read(path)?.trim_ascii().to_vec(),
+            Some(path) => imgcompat_scanner::input::read_file(path)?.trim_ascii().to_vec(),
             None => folder.secret()?,
         };
         let (sealer, refusals, repeats) = (Sealer::new(&secret)?, refusals::Refusals::new(), repeats::Repeats::new());
@@ -90,8 +93,7 @@ impl Api {
             self.respond_to_failure(&call, &route, failure)
         });
         self.record(&call, route.kind(), response.status(), &trace);
-        response
-            .with(HeaderName::from_static("docker-distribution-api-version"), HeaderValue::from_static("registry/2.0"))
+        response.with(API_VERSION, const { HeaderValue::from_static("registry/2.0") })
     }
 
     async fn dispatch(&self, call: &Call<'_>, route: &Route<'_>, body: Incoming, trace: &mut Trace) -> Answer {
@@ -119,9 +121,9 @@ impl Api {
         let scope = Scope::new(upstream, repository, credential, &self.sealer)
             .map_err(|error| Failure::new(StatusCode::BAD_REQUEST, "NAME_INVALID", error.to_string()))?;
         trace.image = Some(match resource {
-            Resource::Manifest(Version::Tag(tag)) => [&scope.full_name(), ":", tag].concat(),
+            Resource::Manifest(Version::Tag(tag)) => scope.name_with(":", tag),
             Resource::Manifest(Version::Digest(digest)) | Resource::Blob(digest) | Resource::Referrers(digest) => {
-                [&scope.full_name(), "@", digest.as_str()].concat()
+                scope.name_with("@", digest.as_str())
             }
             Resource::Tags | Resource::Upload(_) => scope.full_name(),
         });
@@ -142,9 +144,7 @@ impl Api {
             }
             _ => Err(Failure::unsupported("the gateway passes on pushes, and nothing else that writes")),
         }?;
-        Ok(namespace
-            .iter()
-            .fold(response, |response, name| response.with(HeaderName::from_static("oci-namespace"), &**name)))
+        Ok(namespace.iter().fold(response, |response, name| response.with(NAMESPACE, &**name)))
     }
 
     fn is_gateway(&self) -> bool {
@@ -168,9 +168,9 @@ impl Api {
                     method = call.head.method.as_str(),
                     kind,
                     status,
-                    client = %call.address,
-                    node = trace.node.as_deref(),
-                    host = trace.host.as_deref(),
+                    client = &*call.address_text(),
+                    node = trace.asker.as_ref().and_then(|asker| asker.name.as_deref()),
+                    host = trace.asker.as_ref().map(|asker| asker.spelling.as_str()),
                     image = trace.image.as_deref(),
                     decision = trace.decision,
                     variant = trace.variant.as_ref().map(|digest| digest.as_str()),

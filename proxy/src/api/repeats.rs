@@ -1,14 +1,14 @@
 //! A pool that scales out asks one question many times over, so the answer to a tag is kept whole for a moment.
 //!
-//! This changes no answer: one is repeated only while the records behind it are fresh and no record has changed.
+//! This changes no answer: one is repeated only while its repository's records are fresh and unchanged.
 
 use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::mirror::{Decision, Served};
+use crate::mirror::{Decision, Served, weight};
 
-const MOST_ANSWERS: u64 = 256;
+const MEMORY: u64 = 8 << 20;
 /// A repeat does not count as a use of the cached manifests, so now and then a request takes the long way.
 const LONGEST: Duration = Duration::from_secs(1);
 
@@ -23,10 +23,11 @@ pub(super) struct Repeats(moka::sync::Cache<String, Kept>);
 
 impl Repeats {
     pub(super) fn new() -> Self {
-        Self(moka::sync::Cache::builder().max_capacity(MOST_ANSWERS).time_to_live(LONGEST).build())
+        let weigher = |key: &String, kept: &Kept| weight(&kept.answer.1.document).saturating_add(key.len() as u32);
+        Self(moka::sync::Cache::builder().max_capacity(MEMORY).weigher(weigher).time_to_live(LONGEST).build())
     }
 
-    /// `revision` is that of the records, and `asked` the time of the request.
+    /// `revision` is that of the repository, and `asked` the time of the request.
     pub(super) fn get(&self, key: &str, revision: u64, asked: Instant) -> Option<(Decision, Served)> {
         self.0.get(key).filter(|kept| kept.revision == revision && asked < kept.until).map(|kept| kept.answer)
     }

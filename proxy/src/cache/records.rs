@@ -2,9 +2,11 @@
 //!
 //! It lives in memory, with a journal on disk so that it outlasts a restart in the middle of an outage.
 //! Each line is the JSON array `[key, value, milliseconds since 1970]`, and a null value removes the key.
+//! A key is words with spaces between: its kind, its topic (usually a repository), and what more it needs.
 
 use std::collections::HashMap;
 use std::fs::{self, File};
+use std::hash::{DefaultHasher, Hasher};
 use std::io::{self, BufRead, BufReader, BufWriter, Write};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -19,6 +21,8 @@ use crate::lock;
 /// Past this the oldest are forgotten, which costs one more question to the upstream.
 const MOST_RECORDS: usize = 250_000;
 const SPARE_LINES: usize = 2_000;
+/// Topics that share a counter only cost each other a fresh look at their records.
+const REVISION_COUNTERS: usize = 1024;
 
 #[derive(Clone)]
 pub(crate) struct Record {
@@ -44,7 +48,7 @@ pub(crate) struct Records {
     /// Taken before `map` is changed, so that both see changes in one order.
     journal: Mutex<Journal>,
     path: PathBuf,
-    revision: AtomicU64,
+    revisions: Vec<AtomicU64>,
 }
 
 struct Journal {
@@ -75,7 +79,7 @@ impl Records {
             map: RwLock::new(map),
             journal: Mutex::new(Journal { file, lines, is_behind }),
             path,
-            revision: AtomicU64::new(0),
+            revisions: std::iter::repeat_with(AtomicU64::default).take(REVISION_COUNTERS).collect(),
         })
     }
 
@@ -83,15 +87,27 @@ impl Records {
         self.map.read().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn write(&self) -> RwLockWriteGuard<'_, Map> {
+    /// The counters go up under the lock, so whoever sees a new revision reads the new records.
+    fn write<'a>(&self, revisions: impl IntoIterator<Item = &'a AtomicU64>) -> RwLockWriteGuard<'_, Map> {
         let map = self.map.write().unwrap_or_else(PoisonError::into_inner);
-        self.revision.fetch_add(1, Ordering::SeqCst);
+        revisions.into_iter().for_each(|revision| _ = revision.fetch_add(1, Ordering::SeqCst));
         map
     }
 
-    /// Changes whenever any record does.
-    pub(crate) fn revision(&self) -> u64 {
-        self.revision.load(Ordering::SeqCst)
+    fn write_key(&self, key: &str) -> RwLockWriteGuard<'_, Map> {
+        self.write([self.counter(key.split_once(' ').map_or("", |(_, rest)| rest))])
+    }
+
+    /// The counter for the topic that is the first word of `words`.
+    fn counter(&self, words: &str) -> &AtomicU64 {
+        let mut hasher = DefaultHasher::new();
+        hasher.write(words.split_once(' ').map_or(words, |(topic, _)| topic).as_bytes());
+        &self.revisions[hasher.finish() as usize % REVISION_COUNTERS]
+    }
+
+    /// Changes whenever a record on `topic` does.
+    pub(crate) fn revision(&self, topic: &str) -> u64 {
+        self.counter(topic).load(Ordering::SeqCst)
     }
 
     pub(crate) fn get(&self, key: &str) -> Option<Record> {
@@ -101,14 +117,14 @@ impl Records {
     /// Records that the upstream has confirmed `value` just now.
     pub(crate) fn set(&self, key: &str, value: &str) {
         let (mut journal, confirmed) = (lock(&self.journal), now());
-        self.write().insert(key.into(), Record { value: value.into(), confirmed });
+        self.write_key(key).insert(key.into(), Record { value: value.into(), confirmed });
         journal.append(key, Some(value), confirmed);
     }
 
     /// Returns whether there was such a record.
     pub(crate) fn remove(&self, key: &str) -> bool {
         let mut journal = lock(&self.journal);
-        if self.write().remove(key).is_none() {
+        if self.write_key(key).remove(key).is_none() {
             return false;
         }
         journal.append(key, None, now());
@@ -130,7 +146,7 @@ impl Records {
         if count > MOST_RECORDS {
             let mut times: Vec<u64> = self.read().values().map(|record| record.confirmed).collect();
             let cutoff = *times.select_nth_unstable(count - MOST_RECORDS * 9 / 10).1;
-            self.write().retain(|_, record| record.confirmed >= cutoff);
+            self.write(&self.revisions).retain(|_, record| record.confirmed >= cutoff);
         }
         let draft = self.path.with_extension("draft");
         match self.rewrite(&draft) {
@@ -190,5 +206,20 @@ mod tests {
             ["old", "tag", "revoked"].map(|key| records.get(key).map(|record| record.value)),
             [Some("kept".into()), Some("2999".into()), None]
         );
+    }
+
+    #[test]
+    fn a_revision_follows_its_own_topic() {
+        let root = tempfile::tempdir().unwrap();
+        let folder = CacheFolder::new(root.path());
+        let _claim = folder.claim().unwrap();
+        let records = Records::open(&folder).unwrap();
+        let revisions = || ["reg.test/app", "reg.test/other"].map(|topic| records.revision(topic));
+
+        records.set("tag reg.test/app v1", "");
+        assert_eq!(revisions(), [1, 0]);
+        records.set("logins reg.test/app ", "");
+        records.remove("tag reg.test/app v1");
+        assert_eq!(revisions(), [3, 0]);
     }
 }

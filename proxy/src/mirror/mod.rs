@@ -60,9 +60,14 @@ impl Mirror {
             bucket,
         }))
     }
+
+    /// Changes whenever anything does that is recorded about the repository.
+    pub(crate) fn revision(&self, scope: &Scope) -> u64 {
+        self.records.revision(&scope.key)
+    }
 }
 
 /// The decoded form takes about twice what the bytes do.
-fn weight(document: &Document) -> u32 {
+pub(crate) fn weight(document: &Document) -> u32 {
     u32::try_from(512 + 3 * document.bytes().len()).unwrap_or(u32::MAX)
 }

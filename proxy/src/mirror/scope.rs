@@ -73,7 +73,12 @@ impl Scope {
 
     /// The repository as clients know it, with its registry.
     pub(crate) fn full_name(&self) -> String {
-        [&self.upstream.name, "/", &self.name].concat()
+        self.name_with("", "")
+    }
+
+    /// The same, followed by a tag or a digest.
+    pub(crate) fn name_with(&self, separator: &str, version: &str) -> String {
+        [&self.upstream.name, "/", &self.name, separator, version].concat()
     }
 
     /// The repository as the identity at `place`.

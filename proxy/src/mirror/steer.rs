@@ -72,7 +72,7 @@ impl Mirror {
         if let Some(decision) = self.decisions.get(&key) {
             return Ok(decision);
         }
-        let image_name = format!("{}:{tag}", scope.full_name());
+        let image_name = scope.name_with(":", tag);
         let (decision, detail) = match Box::pin(judge(&Through { mirror: self, scope }, root, host)).await {
             Ok((image, report)) => {
                 let summary = report.summary(&image_name, host);

@@ -111,12 +111,10 @@ impl Service {
         let serving = async {
             let Some(certificates) = &self.certificates else {
                 let reader = if cfg!(target_os = "linux") { Reader::Sendfile(windows) } else { Reader::Copying };
-                let peer = Peer { address, is_tls: false, has_certificate: false, reader };
-                return self.speak_http(socket, peer, &activity, is_draining).await;
+                return self.speak_http(socket, Peer::plain(address, reader), &activity, is_draining).await;
             };
             if let Ok(secured) = TlsAcceptor::from(certificates.get()).accept(socket).await {
-                let has_certificate = secured.get_ref().1.peer_certificates().is_some();
-                let peer = Peer { address, is_tls: true, has_certificate, reader: Reader::Copying };
+                let peer = Peer::over_tls(address, secured.get_ref().1.peer_certificates().is_some());
                 self.speak_http(secured, peer, &activity, is_draining).await;
             }
         };

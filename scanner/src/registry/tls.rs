@@ -99,7 +99,7 @@ fn identity(certificate: &Path, key: &Path) -> Result<(Vec<CertificateDer<'stati
 }
 
 fn read_pem(path: &Path) -> Result<String, Error> {
-    std::fs::read(path).map(|bytes| crate::text::decode(&bytes)).map_err(|cause| Error::file("read", path, &cause))
+    Ok(crate::text::decode(&crate::input::read_file(path)?))
 }
 
 fn not_pem(path: &Path, what: &str) -> Error {

@@ -8,7 +8,7 @@ use crate::fleet::{node, pod};
 use crate::support::binary::{Run, Sandbox, codes};
 use crate::support::eventually;
 use crate::support::images::*;
-use crate::support::programs::{Daemon, free_address};
+use crate::support::programs::{Daemon, certificate, free_address};
 use crate::support::registry::Registry;
 
 const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/helm/imgcompat");
@@ -208,9 +208,11 @@ fn the_charts_own_account_audits_the_cluster_and_follows_its_nodes() {
         .says(&["certs.d/_default/hosts.toml"]);
 
     let mirror = sandbox.serve(&[]);
-    let is_given = |address: &str, image: &Image| {
-        mirror.get("app/manifests/v1").from(address).by_containerd().send().digest() == image.digest
-    };
+    let kept_alive = std::collections::HashMap::from(
+        ["127.0.1.2", "127.0.1.3", "127.0.1.4"].map(|address| (address, mirror.get("app/manifests/v1").from(address))),
+    );
+    let is_given =
+        |address: &str, image: &Image| kept_alive[address].clone().by_containerd().send().digest() == image.digest;
     assert!(
         is_given("127.0.1.2", &index.children[2])
             && is_given("127.0.1.3", &index.children[4])

@@ -8,6 +8,7 @@ use super::rig::*;
 use crate::support::binary::Sandbox;
 use crate::support::eventually;
 use crate::support::images::*;
+use crate::support::programs::certificate;
 use crate::support::registry::{Act, Registry, basic};
 
 fn tls_settings(sandbox: &Sandbox, name: &str, more: &str) -> String {
@@ -163,6 +164,9 @@ fn the_mirror_admits_by_certificate_and_takes_a_new_one_without_a_restart() {
     });
     drop(mirror);
 
+    for name in ["mirror.crt", "mirror.key"] {
+        sandbox.write(name, crate::support::as_powershell_saves(&sandbox.read(name)));
+    }
     sandbox.write("imgcompat.toml", "serve.tls = { cert = 'mirror.crt', key = 'mirror.key' }");
     let mirror = sandbox.mirror(&upstream, &[]);
     let flags = ["--mirror", &format!("https://{}", mirror.address), "--copy-ca", "other-ca.crt", "--no-fallback"];

@@ -19,11 +19,17 @@ pub struct Request {
     url: String,
     headers: Vec<(String, String)>,
     body: Vec<u8>,
-    from: Option<IpAddr>,
+    client: reqwest::Client,
 }
 
 pub fn get(url: impl Into<String>) -> Request {
-    Request { method: http::Method::GET, url: url.into(), headers: Vec::new(), body: Vec::new(), from: None }
+    Request {
+        method: http::Method::GET,
+        url: url.into(),
+        headers: Vec::new(),
+        body: Vec::new(),
+        client: CLIENT.clone(),
+    }
 }
 
 impl Request {
@@ -52,19 +58,18 @@ impl Request {
         self.header("authorization", &basic(user, password))
     }
 
-    /// Connects from another loopback address.
+    /// Connects from another loopback address. Clones of this request share a connection that is kept alive.
     pub fn from(self, address: &str) -> Self {
-        Self { from: Some(address.parse().unwrap()), ..self }
+        let builder = builder().local_address(address.parse::<IpAddr>().unwrap()).pool_max_idle_per_host(1);
+        Self { client: builder.build().unwrap(), ..self }
     }
 
     /// Returns once the headers have come.
     pub fn try_start(self) -> reqwest::Result<Answer> {
-        let client =
-            self.from.map_or_else(|| CLIENT.clone(), |address| builder().local_address(address).build().unwrap());
         let request = self
             .headers
             .iter()
-            .fold(client.request(self.method, self.url), |request, (name, value)| request.header(name, value));
+            .fold(self.client.request(self.method, self.url), |request, (name, value)| request.header(name, value));
         let request = if self.body.is_empty() { request } else { request.body(self.body) };
         let response = RUNTIME.block_on(async { request.send().await })?;
         Ok(Answer { status: response.status().as_u16(), response, body: Vec::new(), is_complete: false })

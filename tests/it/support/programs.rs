@@ -90,3 +90,14 @@ pub fn docker_registry(sandbox: &Sandbox, address: &str, listener: &str, setting
         address,
     )
 }
+
+/// Writes `NAME.crt` and `NAME.key` for 127.0.0.1, signed by `issuer`, or else by itself and so a CA.
+pub fn certificate(sandbox: &Sandbox, name: &str, issuer: Option<&str>) {
+    let signing = issuer
+        .map(|issuer| format!("-CA {issuer}.crt -CAkey {issuer}.key -addext basicConstraints=CA:FALSE"))
+        .unwrap_or_default();
+    let line = format!(
+        "req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN={name} -addext subjectAltName=IP:127.0.0.1 -keyout {name}.key -out {name}.crt {signing}"
+    );
+    sandbox.run("openssl", &line.split_whitespace().collect::<Vec<_>>()).succeeds();
+}

@@ -48,7 +48,7 @@ pub(super) fn usual() -> impl Iterator<Item = (String, Result<AuthFile, Error>)>
 
 impl AuthFile {
     pub(super) fn read(path: &Path) -> Result<Self, Error> {
-        Self::parse(&std::fs::read(path).map_err(|cause| Error::file("read", path, &cause))?)
+        Self::parse(&crate::input::read_file(path)?)
     }
 
     pub(super) fn parse(bytes: &[u8]) -> Result<Self, Error> {
