@@ -33,7 +33,13 @@ impl Reader {
         {
             return Ok(window);
         }
-        let (file, mut buffer) = (Arc::clone(file), vec![0; length.min(COPY_BYTES) as usize]);
+        let mut buffer = vec![0; length.min(COPY_BYTES) as usize];
+        // Handing a read to another thread costs more than copying what is already in memory.
+        if let count @ 1.. = read_without_waiting(file, &mut buffer, range.start) {
+            buffer.truncate(count);
+            return Ok(buffer.into());
+        }
+        let file = Arc::clone(file);
         Ok(tokio::task::spawn_blocking(move || read_at(&file, &mut buffer, range.start).map(|()| buffer.into()))
             .await??)
     }
@@ -67,6 +73,18 @@ pub(super) async fn hash(file: &Arc<File>, range: Range<u64>, mut hasher: Hasher
     work.await?
 }
 
+/// How many bytes could be read from the page cache. With none, an ordinary read waits or tells what is wrong.
+#[cfg(target_os = "linux")]
+fn read_without_waiting(file: &File, buffer: &mut [u8], offset: u64) -> usize {
+    let flags = rustix::io::ReadWriteFlags::NOWAIT;
+    rustix::io::preadv2(file, &mut [io::IoSliceMut::new(buffer)], offset, flags).unwrap_or(0)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn read_without_waiting(_: &File, _: &mut [u8], _: u64) -> usize {
+    0
+}
+
 #[cfg(unix)]
 fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<()> {
     std::os::unix::fs::FileExt::read_exact_at(file, buffer, offset)
@@ -96,4 +114,30 @@ fn in_full(length: usize, mut step: impl FnMut(usize) -> io::Result<usize>) -> i
         done += Some(step(done)?).filter(|count| *count > 0).ok_or(io::ErrorKind::UnexpectedEof)?;
     }
     Ok(())
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use futures_util::TryStreamExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_file_that_is_only_partly_in_memory_is_read_whole() {
+        let (file, bytes) = (tempfile::tempfile().unwrap(), Vec::from_iter((0..5_000_000).map(|at| (at % 251) as u8)));
+        // Small writes make small pages, which can be dropped one by one.
+        bytes.chunks(4096).zip((0..).step_by(4096)).for_each(|(page, at)| write_at(&file, page, at).unwrap());
+        file.sync_all().unwrap();
+        rustix::fs::fadvise(&file, COPY_BYTES * 3 / 2, None, rustix::fs::Advice::DontNeed).unwrap();
+
+        let chunks: Vec<Bytes> = whole(Arc::new(file), bytes.len() as u64).try_collect().await.unwrap();
+        assert!(chunks.concat() == bytes);
+    }
+
+    #[tokio::test]
+    async fn a_file_that_ends_early_is_an_error() {
+        let file = tempfile::tempfile().unwrap();
+        write_at(&file, b"short", 0).unwrap();
+        assert!(whole(Arc::new(file), 6).try_collect::<Vec<_>>().await.is_err());
+    }
 }
