@@ -1,13 +1,14 @@
 //! The three mirrors, each with an empty cache in front of one upstream.
 
 use crate::support::binary::Sandbox;
-use crate::support::programs::{Daemon, docker_registry, free_address};
+use crate::support::programs::{Daemon, certificate, docker_registry, free_address};
 use crate::support::registry::Registry;
 
 pub const NAMES: [&str; 3] = ["imgcompat", "nginx", "docker-registry"];
 
 pub struct Contender {
-    pub address: String,
+    /// The scheme and the address.
+    pub origin: String,
     daemon: Daemon,
     _sandbox: Sandbox,
 }
@@ -15,21 +16,48 @@ pub struct Contender {
 impl Contender {
     /// `place` is its place in [`NAMES`].
     pub fn start(place: usize, upstream: &Registry) -> Self {
-        let (sandbox, mut address) = (Sandbox::new(), free_address());
+        Self::launch(place, upstream, Sandbox::new(), None)
+    }
+
+    pub fn start_with_tls(place: usize, upstream: &Registry) -> Self {
+        let sandbox = Sandbox::new();
+        certificate(&sandbox, "mirror", None);
+        let files = (sandbox.path("mirror.crt"), sandbox.path("mirror.key"));
+        Self::launch(place, upstream, sandbox, Some(files))
+    }
+
+    /// `tls` has the paths of a certificate and its key.
+    fn launch(place: usize, upstream: &Registry, sandbox: Sandbox, tls: Option<(String, String)>) -> Self {
+        let mut address = free_address();
+        let for_tls =
+            |write: fn(&str, &str) -> String| tls.as_ref().map_or(String::new(), |(cert, key)| write(cert, key));
         let daemon = match NAMES[place] {
             "imgcompat" => {
+                sandbox.write(
+                    "imgcompat.toml",
+                    for_tls(|cert, key| format!("[serve.tls]\ncert = '{cert}'\nkey = '{key}'")),
+                );
                 let mirror = sandbox.mirror(upstream, &[]);
                 address = mirror.address;
                 mirror.daemon
             }
-            "nginx" => nginx(&sandbox, &address, upstream),
-            _ => docker_registry(&sandbox, &address, "", &format!("proxy: {{remoteurl: '{}'}}", upstream.url())),
+            "nginx" => {
+                let listener = for_tls(|cert, key| {
+                    format!("ssl http2; ssl_protocols TLSv1.3; ssl_certificate {cert}; ssl_certificate_key {key}")
+                });
+                nginx(&sandbox, &address, &listener, upstream)
+            }
+            _ => {
+                let listener = for_tls(|cert, key| format!("tls: {{certificate: {cert}, key: {key}}}"));
+                docker_registry(&sandbox, &address, &listener, &format!("proxy: {{remoteurl: '{}'}}", upstream.url()))
+            }
         };
-        Self { address, daemon, _sandbox: sandbox }
+        let origin = format!("{}://{address}", if tls.is_some() { "https" } else { "http" });
+        Self { origin, daemon, _sandbox: sandbox }
     }
 
     pub fn url(&self, path: &str) -> String {
-        format!("http://{}/v2/{path}", self.address)
+        format!("{}/v2/{path}", self.origin)
     }
 }
 
@@ -41,7 +69,8 @@ impl Drop for Contender {
     }
 }
 
-fn nginx(sandbox: &Sandbox, address: &str, upstream: &Registry) -> Daemon {
+/// `listener` follows the address in the `listen` directive.
+fn nginx(sandbox: &Sandbox, address: &str, listener: &str, upstream: &Registry) -> Daemon {
     let (folder, upstream) = (sandbox.path(""), upstream.url());
     let user = sandbox.run("id", &["-un"]).stdout;
     let config = format!(
@@ -53,7 +82,7 @@ fn nginx(sandbox: &Sandbox, address: &str, upstream: &Registry) -> Daemon {
             proxy_temp_path {folder}/temp; client_body_temp_path {folder}/body;
             proxy_cache_path {folder}/cache keys_zone=mirror:10m use_temp_path=off;
             server {{
-                listen {address};
+                listen {address} {listener};
                 location / {{
                     proxy_pass {upstream}; proxy_http_version 1.1;
                     proxy_cache mirror; proxy_cache_valid 200 1h;

@@ -4,18 +4,22 @@
 
 mod checks;
 mod contenders;
+mod load;
 mod pulls;
 mod scale;
 #[allow(dead_code)]
 #[path = "../../tests/it/support/mod.rs"]
 mod support;
+mod tags;
 
 const ROUNDS: usize = 5;
 
 fn main() {
-    let parts: [(&str, fn()); 9] = [
-        ("tags", pulls::warm_tags),
+    let parts: [(&str, fn()); 11] = [
+        ("tags", tags::one),
+        ("many-tags", tags::many_private),
         ("layers", pulls::warm_layer),
+        ("tls", pulls::warm_layer_over_tls),
         ("herd", pulls::cold_herd),
         ("cold", pulls::cold_single),
         ("check", checks::one_index),
@@ -39,28 +43,26 @@ fn median(mut values: Vec<f64>) -> f64 {
     values[values.len() / 2]
 }
 
-/// The median of each figure for each contender. They take turns, so that a slow minute hits all alike.
+/// For each round, each contender's figures.
+type Rounds<const FIGURES: usize> = Vec<Vec<[f64; FIGURES]>>;
+
+/// The contenders take turns, so that a slow minute hits all alike.
 fn in_turns<const FIGURES: usize>(
     contenders: usize,
     mut measure: impl FnMut(usize) -> [f64; FIGURES],
-) -> Vec<[f64; FIGURES]> {
-    let rounds: Vec<Vec<_>> = (0..ROUNDS).map(|_| (0..contenders).map(&mut measure).collect()).collect();
-    let medians = |contender: usize| {
-        std::array::from_fn(|figure| median(rounds.iter().map(|round| round[contender][figure]).collect()))
-    };
-    (0..contenders).map(medians).collect()
+) -> Rounds<FIGURES> {
+    (0..ROUNDS).map(|_| (0..contenders).map(&mut measure).collect()).collect()
 }
 
-/// Prints one figure, and the ratio of the first contender's to each other's.
-fn report<const FIGURES: usize>(title: &str, names: &[&str], results: &[[f64; FIGURES]], figure: usize) {
-    println!("{title}");
-    for (place, (name, result)) in names.iter().zip(results).enumerate() {
-        let ratio = if place == 0 {
-            String::new()
-        } else {
-            format!("{} is {:.3} x this", names[0], results[0][figure] / result[figure])
-        };
-        println!("  {name:<16} {:>10.3}  {ratio}", result[figure]);
+/// Prints one figure's medians, the ratio of the first contender's to each other's, and that ratio's range over the rounds.
+fn report<const FIGURES: usize>(title: &str, names: &[&str], rounds: &Rounds<FIGURES>, figure: usize) {
+    let median_of = |place: usize| median(rounds.iter().map(|round| round[place][figure]).collect());
+    println!("{title}\n  {:<16} {:>10.3}", names[0], median_of(0));
+    for (place, name) in names.iter().enumerate().take(rounds[0].len()).skip(1) {
+        let ratios = || rounds.iter().map(|round| round[0][figure] / round[place][figure]);
+        let (lowest, highest) = (ratios().fold(f64::MAX, f64::min), ratios().fold(0.0, f64::max));
+        let (own, ratio) = (median_of(place), median_of(0) / median_of(place));
+        println!("  {name:<16} {own:>10.3}  {} is {ratio:.3} x this ({lowest:.3} to {highest:.3})", names[0]);
     }
 }
 

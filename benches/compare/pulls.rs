@@ -1,9 +1,10 @@
-//! Pulling through a mirror, warm and cold.
+//! Pulling a layer through a mirror, warm and cold.
 
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use crate::contenders::{Contender, NAMES};
+use crate::load::{gigabytes_a_second, gigabytes_a_second_over_http2};
 use crate::support::Random;
 use crate::support::binary::Sandbox;
 use crate::support::http::get;
@@ -12,6 +13,8 @@ use crate::support::registry::{Act, Registry};
 use crate::{in_turns, median, report};
 
 const LAYER_BYTES: usize = 128 << 20;
+/// docker-registry stores its copy in the background.
+const STORING: Duration = Duration::from_secs(5);
 
 fn stocked(size: usize) -> (Registry, Layer, String) {
     let (upstream, layer) = (Registry::start(), Layer::opaque(Random(1).bytes(size)));
@@ -19,34 +22,27 @@ fn stocked(size: usize) -> (Registry, Layer, String) {
     (upstream, layer, path)
 }
 
-/// The number that wrk prints after `label`, in plain units.
-fn wrk(url: &str, load: &str, label: &str) -> f64 {
-    let headers =
-        ["-H", "X-Imgcompat-Host: ltsc2019", "-H", "User-Agent: containerd/v1.7.27", "-H", &format!("Accept: {INDEX}")];
-    let run = Sandbox::new()
-        .run("wrk", &[&["-d3s", "--timeout", "10s", url], &headers[..], &Vec::from_iter(load.split(' '))].concat());
-    let output = run.succeeds().never_says("Non-2xx").stdout;
-    let figure = output.split(label).nth(1).unwrap().split_whitespace().next().unwrap();
-    let power = ["KB", "MB", "GB"].iter().position(|unit| figure.ends_with(unit)).map_or(0, |place| place as i32 + 1);
-    figure.trim_end_matches(char::is_alphabetic).parse::<f64>().unwrap() * 1024f64.powi(power)
-}
-
-pub fn warm_tags() {
-    let upstream = Registry::with(&Image::five_variants());
-    upstream.always(Act::Delay(Duration::from_millis(20)));
-    let mirrors = [0, 1, 2].map(|place| Contender::start(place, &upstream));
-    let results = in_turns(3, |place| [wrk(&mirrors[place].url("app/manifests/v1"), "-t1 -c32", "Requests/sec:")]);
-    report("Warm tag, steered, 32 connections, upstream 20 ms away: requests a second", &NAMES, &results, 0);
-}
-
 pub fn warm_layer() {
     let (upstream, layer, path) = stocked(LAYER_BYTES);
     let mirrors = [0, 1, 2].map(|place| Contender::start(place, &upstream));
     mirrors.iter().for_each(|mirror| _ = download(&mirror.url(&path), &layer, Instant::now()));
-    // docker-registry stores its copy in the background.
-    std::thread::sleep(Duration::from_secs(5));
-    let results = in_turns(3, |place| [wrk(&mirrors[place].url(&path), "-t2 -c4", "Transfer/sec:") / 1e9]);
+    std::thread::sleep(STORING);
+    let results = in_turns(3, |place| [gigabytes_a_second(&mirrors[place].url(&path))]);
     report("Warm 128 MiB layer, 4 clients: GB/s", &NAMES, &results, 0);
+}
+
+pub fn warm_layer_over_tls() {
+    let (sandbox, (upstream, layer, path)) = (Sandbox::new(), stocked(LAYER_BYTES));
+    let mirrors = [0, 1, 2].map(|place| Contender::start_with_tls(place, &upstream));
+    let url = |place: usize| mirrors[place].url(&path);
+    for (place, protocol) in [0, 1, 2].into_iter().flat_map(|place| [(place, "--http1.1"), (place, "--http2")]) {
+        let pulled = sandbox.run("sh", &["-c", r#"curl --insecure "$0" "$1" | sha256sum"#, protocol, &url(place)]);
+        pulled.says(&[&layer.digest()[7..]]);
+    }
+    std::thread::sleep(STORING);
+    let results = in_turns(3, |place| [gigabytes_a_second(&url(place)), gigabytes_a_second_over_http2(&url(place))]);
+    report("Warm 128 MiB layer, 4 clients, TLS and HTTP/1.1: GB/s", &NAMES, &results, 0);
+    report("Warm 128 MiB layer, 4 clients, TLS and HTTP/2: GB/s", &NAMES, &results, 1);
 }
 
 /// Compares every byte. Returns the seconds from `started` to the first byte and to the last.
