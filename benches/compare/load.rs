@@ -7,12 +7,12 @@ use crate::support::images::INDEX;
 pub fn requests_a_second(url: &str, flags: &[&str]) -> f64 {
     let accept = format!("Accept: {INDEX}");
     let headers = ["-H", "X-Imgcompat-Host: ltsc2019", "-H", "User-Agent: containerd/v1.7.27", "-H", &accept];
-    figure_after("Requests/sec:", &wrk(url, &[&["-t1", "-c32"], &headers[..], flags].concat()))
+    figure_after("Requests/sec:", &wrk(url, &[&["-t1", "-c32", "-d2s"], &headers[..], flags].concat()))
 }
 
 /// Four clients over HTTP/1.1.
 pub fn gigabytes_a_second(url: &str) -> f64 {
-    figure_after("Transfer/sec:", &wrk(url, &["-t2", "-c4"])) / 1e9
+    figure_after("Transfer/sec:", &wrk(url, &["-t2", "-c4", "-d3s"])) / 1e9
 }
 
 /// Four clients over HTTP/2, each with the window that Go's client gives a stream.
@@ -22,7 +22,7 @@ pub fn gigabytes_a_second_over_http2(url: &str) -> f64 {
 }
 
 fn wrk(url: &str, flags: &[&str]) -> String {
-    let run = Sandbox::new().run("wrk", &[&["-d3s", "--timeout", "10s", url], flags].concat());
+    let run = Sandbox::new().run("wrk", &[&["--timeout", "10s", url], flags].concat());
     run.succeeds().never_says("Non-2xx").never_says("Socket errors").stdout
 }
 

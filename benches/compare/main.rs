@@ -46,12 +46,25 @@ fn median(mut values: Vec<f64>) -> f64 {
 /// For each round, each contender's figures.
 type Rounds<const FIGURES: usize> = Vec<Vec<[f64; FIGURES]>>;
 
-/// The contenders take turns, so that a slow minute hits all alike.
-fn in_turns<const FIGURES: usize>(
+fn in_turns<const FIGURES: usize>(contenders: usize, measure: impl FnMut(usize) -> [f64; FIGURES]) -> Rounds<FIGURES> {
+    in_rounds(ROUNDS, contenders, measure)
+}
+
+/// The contenders take turns, so that a slow minute hits all alike. The first two change places each round, so that
+/// neither always runs in the wake of the same program.
+fn in_rounds<const FIGURES: usize>(
+    count: usize,
     contenders: usize,
     mut measure: impl FnMut(usize) -> [f64; FIGURES],
 ) -> Rounds<FIGURES> {
-    (0..ROUNDS).map(|_| (0..contenders).map(&mut measure).collect()).collect()
+    let round = |number: usize| {
+        let mut order = Vec::from_iter(0..contenders);
+        order.swap(0, number % 2);
+        let mut figures: Vec<_> = order.into_iter().map(&mut measure).collect();
+        figures.swap(0, number % 2);
+        figures
+    };
+    (0..count).map(round).collect()
 }
 
 /// Prints one figure's medians, the ratio of the first contender's to each other's, and that ratio's range over the rounds.

@@ -8,9 +8,11 @@ use crate::support::binary::Sandbox;
 use crate::support::http::get;
 use crate::support::images::*;
 use crate::support::registry::{Act, Registry};
-use crate::{in_turns, report};
+use crate::{in_rounds, report};
 
 const UPSTREAM_DELAY: Act = Act::Delay(Duration::from_millis(20));
+/// A rate of requests moves by a third from one round to the next, more than the contenders differ.
+const ROUNDS: usize = 21;
 const REPOSITORIES: usize = 1000;
 
 pub fn one() {
@@ -20,7 +22,7 @@ pub fn one() {
     let mirrors = [0, 1, 2].map(|place| Contender::start(place, &upstream));
     let url = |place: usize| mirrors[place].url("app/manifests/v1");
     get(url(0)).by_node("ltsc2019").by_containerd().send().assert_is(&index.children[2].bytes);
-    let results = in_turns(3, |place| [requests_a_second(&url(place), &[])]);
+    let results = in_rounds(ROUNDS, 3, |place| [requests_a_second(&url(place), &[])]);
     report("Warm tag, steered, 32 connections, upstream 20 ms away: requests a second", &NAMES, &results, 0);
 }
 
@@ -47,6 +49,7 @@ pub fn many_private() {
         function request() turn = turn + 1; return requests[turn % {REPOSITORIES}] end"
     );
     let script = sandbox.write("tags.lua", script);
-    let results = in_turns(2, |place| [requests_a_second(&mirrors[place].origin, &["-H", &login, "-s", &script])]);
+    let results =
+        in_rounds(ROUNDS, 2, |place| [requests_a_second(&mirrors[place].origin, &["-H", &login, "-s", &script])]);
     report("1,000 warm private tags in turn, steered, 32 connections: requests a second", &NAMES, &results, 0);
 }
