@@ -88,11 +88,14 @@ pub(crate) fn named<'a>(texts: impl IntoIterator<Item = &'a String>, settings: &
                 return Err(usage(format_args!("the pool {name} is empty"), "list its hosts in the config file"));
             }
             Some(pool) => hosts.extend_from_slice(pool),
-            None => hosts
-                .push(name.parse().map_err(|error| usage(error, "`imgcompat explain HOST` shows how a host is read"))?),
+            None => hosts.push(parse(&name)?),
         }
     }
     Ok(hosts)
+}
+
+pub(crate) fn parse(spelling: &str) -> Result<Host, Error> {
+    spelling.parse().map_err(|why| usage(why, "`imgcompat explain HOST` shows how a host is read"))
 }
 
 /// Splits at commas, except those that belong to a spelling such as `Windows Server, version 1903`.

@@ -17,11 +17,6 @@ pub(crate) fn about(subject: impl Display) -> impl Fn(Error) -> Error {
     move |error| error.about(&subject)
 }
 
-pub(crate) fn unusable(action: &str, path: &Path, cause: &io::Error) -> Error {
-    Error::new(ErrorKind::Local, format!("cannot {action} {}: {cause}", path.display()))
-        .with_help("check the path and its permissions")
-}
-
 /// Standard input can feed one thing only. A second reader would silently get nothing.
 pub(crate) fn claim_stdin() -> Result<(), Error> {
     static IS_CLAIMED: AtomicBool = AtomicBool::new(false);

@@ -57,7 +57,8 @@ impl Error {
         Self::new(ErrorKind::Invalid, message)
     }
 
-    pub(crate) fn file(action: &str, path: &std::path::Path, cause: &std::io::Error) -> Self {
+    /// A file or folder could not be used. `action` is a verb, such as `read`.
+    pub fn file(action: &str, path: &std::path::Path, cause: &std::io::Error) -> Self {
         let kind = if cause.kind() == std::io::ErrorKind::NotFound { ErrorKind::NotFound } else { ErrorKind::Local };
         Self::new(kind, format!("cannot {action} {}: {cause}", path.display()))
             .with_help("check the path and its permissions")

@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::path::Path;
 
-use crate::text::size;
+use crate::text::{decode, size};
 use crate::{Error, limits};
 
 /// The bytes of the file at `path`, up to [`limits::KUBERNETES_FILE_BYTES`].
@@ -11,7 +11,12 @@ pub fn read_file(path: &Path) -> Result<Vec<u8>, Error> {
     read_all(std::fs::File::open(path).map_err(|cause| Error::file("read", path, &cause))?, path)
 }
 
-/// The same for any source. Errors call it `name`.
+/// The same as text, however it was saved. See [`decode`].
+pub fn read_text(path: &Path) -> Result<String, Error> {
+    Ok(decode(&read_file(path)?))
+}
+
+/// The bytes of any source, within the same limit. Errors call it `name`.
 pub fn read_all(mut source: impl Read, name: &Path) -> Result<Vec<u8>, Error> {
     let (mut bytes, limit) = (Vec::new(), limits::KUBERNETES_FILE_BYTES);
     // In steps, since a vector that doubles would ask for twice the limit.

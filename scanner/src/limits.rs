@@ -4,7 +4,7 @@
 pub const MANIFEST_BYTES: u64 = 4 << 20;
 /// Bytes in an image config.
 pub const CONFIG_BYTES: u64 = 16 << 20;
-/// Bytes in a node list, a workload file, or any other file that is read whole.
+/// Bytes in a node list, a workload file, or anything else read through [`crate::input`].
 pub const KUBERNETES_FILE_BYTES: u64 = 256 << 20;
 
 pub(crate) const INDEX_ENTRIES: usize = 1024;

@@ -6,7 +6,7 @@ use imgcompat_scanner::registry::Registry;
 use imgcompat_scanner::{Error, text};
 use serde_json::json;
 
-use crate::input::{read, unusable, usage};
+use crate::input::{read, usage};
 use crate::output::{self, Status};
 use crate::settings::Settings;
 
@@ -98,7 +98,7 @@ fn host_named(name: &str) -> Result<Host, Error> {
         }
         _ => name.to_owned(),
     };
-    spelling.parse().map_err(|why| usage(why, "`imgcompat explain HOST` shows how a host is read"))
+    crate::hosts::parse(&spelling)
 }
 
 /// This spelling of a port is valid on Windows too, and containerd looks for it first everywhere.
@@ -163,7 +163,7 @@ fn write_whole(path: &Path, content: &[u8]) -> Result<(), Error> {
     std::fs::create_dir_all(path.parent().unwrap_or(path))
         .and_then(|()| std::fs::write(&draft, content))
         .and_then(|()| std::fs::rename(&draft, path))
-        .map_err(|cause| unusable("write", path, &cause))
+        .map_err(|cause| Error::file("write", path, &cause))
 }
 
 fn docker(mirror: &str) -> String {

@@ -155,7 +155,7 @@ impl Api {
         let mut options = Options::default();
         options.host_process =
             self.config.gate_host_process.iter().any(|pattern| matches_pattern(pattern, &scope.name));
-        let (image_name, mut reasons) = (format!("{}:{tag}", scope.full_name()), Vec::new());
+        let (image_name, mut reasons) = (scope.name_with(":", tag), Vec::new());
         for host in hosts {
             let report = rules::check(&image, host, &options);
             if report.verdict != Verdict::Compatible {

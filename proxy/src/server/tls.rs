@@ -1,7 +1,8 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use imgcompat_scanner::{Error, input, text};
+use imgcompat_scanner::Error;
+use imgcompat_scanner::input::read_text;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::WebPkiClientVerifier;
@@ -30,7 +31,7 @@ fn load(files: &Tls) -> Result<ServerConfig, Error> {
             builder.build().map_err(|cause| unusable(path, cause))?
         }
     };
-    let key = PrivateKeyDer::from_pem_slice(&read_pem(&files.key)?)
+    let key = PrivateKeyDer::from_pem_slice(read_text(&files.key)?.as_bytes())
         .map_err(|_| unusable(&files.key, "it holds no private key"))?;
     let chain = certificates(&files.cert)?;
     let mut config = ServerConfig::builder_with_provider(provider)
@@ -42,12 +43,8 @@ fn load(files: &Tls) -> Result<ServerConfig, Error> {
 }
 
 fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, Error> {
-    let found = CertificateDer::pem_slice_iter(&read_pem(path)?).collect::<Result<Vec<_>, _>>().ok();
+    let found = CertificateDer::pem_slice_iter(read_text(path)?.as_bytes()).collect::<Result<Vec<_>, _>>().ok();
     found.filter(|found| !found.is_empty()).ok_or_else(|| unusable(path, "it holds no certificate"))
-}
-
-fn read_pem(path: &Path) -> Result<Vec<u8>, Error> {
-    Ok(text::decode(&input::read_file(path)?).into_bytes())
 }
 
 fn unusable(path: &Path, cause: impl std::fmt::Display) -> Error {

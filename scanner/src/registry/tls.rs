@@ -13,6 +13,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use url::Url;
 
 use super::Settings;
+use crate::input::read_text;
 use crate::{Error, ErrorKind};
 
 /// A registry's private CAs and client certificate.
@@ -88,18 +89,14 @@ fn unusable(error: rustls::Error) -> Error {
 }
 
 fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, Error> {
-    let pem = read_pem(path)?;
+    let pem = read_text(path)?;
     let found = CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<Vec<_>, _>>().ok();
     found.filter(|found| !found.is_empty()).ok_or_else(|| not_pem(path, "certificate"))
 }
 
 fn identity(certificate: &Path, key: &Path) -> Result<(Vec<CertificateDer<'static>>, PrivateKeyDer<'static>), Error> {
-    let private = PrivateKeyDer::from_pem_slice(read_pem(key)?.as_bytes()).map_err(|_| not_pem(key, "private key"))?;
+    let private = PrivateKeyDer::from_pem_slice(read_text(key)?.as_bytes()).map_err(|_| not_pem(key, "private key"))?;
     Ok((certificates(certificate)?, private))
-}
-
-fn read_pem(path: &Path) -> Result<String, Error> {
-    Ok(crate::text::decode(&crate::input::read_file(path)?))
 }
 
 fn not_pem(path: &Path, what: &str) -> Error {

@@ -11,7 +11,7 @@ use imgcompat_scanner::platform::Host;
 use imgcompat_scanner::source::Location;
 
 use super::{Args, IMAGES_AT_ONCE, Judge};
-use crate::input::{about, read, unusable, usage};
+use crate::input::{about, read, usage};
 use crate::output::{self, Outcome, counted};
 use crate::settings::Settings;
 
@@ -119,7 +119,7 @@ fn add_path(path: &Path, workloads: &mut Workloads) -> Result<(), Error> {
     let entries = path
         .read_dir()
         .and_then(Iterator::collect::<Result<Vec<_>, _>>)
-        .map_err(|cause| unusable("read", path, &cause))?;
+        .map_err(|cause| Error::file("read", path, &cause))?;
     let is_wanted = |entry: &&std::fs::DirEntry| {
         let name = entry.file_name().to_string_lossy().to_ascii_lowercase();
         // A link to a folder is not followed, since it may lead back here.
