@@ -14,7 +14,7 @@ else
   from_debian_13 docker.io "$tools/docker-26"
 fi
 from_debian docker-registry containerd ctr=containerd docker=docker.io skopeo buildah htpasswd=apache2-utils \
-  xmllint=libxml2-utils openssl curl git prometheus promtool=prometheus unshare=util-linux
+  xmllint=libxml2-utils openssl curl git prometheus promtool=prometheus unshare=util-linux nsenter=util-linux
 from_conda_forge crane etcd kube-apiserver=kubernetes-server kubectl=kubernetes-client helm=kubernetes-helm \
   minio=minio-server actionlint cosign oras pwsh=powershell
 from_pypi 'moto_server=moto[server]'

@@ -38,7 +38,8 @@ impl Contender {
                     "imgcompat.toml",
                     for_tls(|cert, key| format!("[serve.tls]\ncert = '{cert}'\nkey = '{key}'")),
                 );
-                let mirror = sandbox.mirror(upstream, &[]);
+                // nginx asks the upstream about nothing for an hour either.
+                let mirror = sandbox.mirror(upstream, &["--tag-ttl", "1h"]);
                 address = mirror.address;
                 mirror.daemon
             }

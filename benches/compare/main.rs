@@ -15,6 +15,8 @@ mod pulls;
 #[path = "../../tests/it/real/rig.rs"]
 mod rig;
 mod scale;
+mod soak;
+mod stalled;
 #[allow(dead_code, unused_imports)]
 #[path = "../../tests/it/support/mod.rs"]
 mod support;
@@ -26,6 +28,7 @@ const ROUNDS: usize = 5;
 fn main() {
     let parts: &[(&str, fn())] = &[
         ("tags", tags::one),
+        ("confirmed-tags", tags::confirmed),
         ("many-tags", tags::many_private),
         ("handshakes", tags::private_on_new_connections),
         ("layers", pulls::warm_layer),
@@ -39,6 +42,8 @@ fn main() {
         ("many-checks", checks::many_images),
         ("memory", memory::hundred_clients),
         ("crowd", memory::many_slow_layers),
+        ("stalled", stalled::run),
+        ("soak", soak::run),
         ("lists", memory::long_tag_lists),
         ("archive", checks::large_archive),
         ("scale", scale::run),
@@ -55,7 +60,8 @@ fn main() {
         assert!(names.contains(&name.as_str()), "there is no part called {name}; the parts are {}", names.join(" "));
     }
     for (name, run) in parts {
-        if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {
+        // The soak takes half an hour.
+        if (wanted.is_empty() && *name != "soak") || wanted.iter().any(|wanted| wanted == name) {
             run();
         }
     }

@@ -54,24 +54,26 @@ pub fn long_tag_lists() {
 }
 
 /// Page cache is left out, since the kernel takes it back when it needs to.
-fn report_peak(mirror: &Mirror, work: impl FnOnce() + Send) {
-    let anonymous_kib = || {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", mirror.daemon.id())).unwrap();
-        status.split("RssAnon:").nth(1).unwrap().split_whitespace().next().unwrap().parse::<u64>().unwrap()
-    };
+pub fn anonymous_megabytes(mirror: &Mirror) -> f64 {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", mirror.daemon.id())).unwrap();
+    let kib: f64 = status.split("RssAnon:").nth(1).unwrap().split_whitespace().next().unwrap().parse().unwrap();
+    kib * 1024.0 / 1e6
+}
+
+pub fn report_peak(mirror: &Mirror, work: impl FnOnce() + Send) {
     let is_done = AtomicBool::new(false);
     std::thread::scope(|scope| {
         let sampler = scope.spawn(|| {
-            let mut peak = 0;
+            let mut peak = 0.0;
             while !is_done.load(SeqCst) {
-                peak = peak.max(anonymous_kib());
+                peak = anonymous_megabytes(mirror).max(peak);
                 std::thread::sleep(Duration::from_millis(20));
             }
             peak
         });
         let elapsed = scope.spawn(|| seconds(work)).join();
         is_done.store(true, SeqCst);
-        let megabytes = sampler.join().unwrap() as f64 * 1024.0 / 1e6;
+        let megabytes = sampler.join().unwrap();
         println!("  peak anonymous memory {megabytes:.1} MB, done after {:.0} s", elapsed.unwrap());
     });
 }

@@ -10,7 +10,7 @@ use crate::support::http::get;
 use crate::support::images::*;
 use crate::support::registry::{Act, Registry};
 use crate::wire::{Connection, TlsConnector};
-use crate::{in_parallel, in_rounds, report, seconds};
+use crate::{in_parallel, in_rounds, in_turns, report, seconds};
 
 const UPSTREAM_DELAY: Act = Act::Delay(Duration::from_millis(20));
 /// A rate of requests moves by a third from one round to the next, more than the contenders differ.
@@ -23,9 +23,43 @@ pub fn one() {
     upstream.always(UPSTREAM_DELAY);
     let mirrors = [0, 1, 2].map(|place| Contender::start(place, &upstream));
     let url = |place: usize| mirrors[place].url("app/manifests/v1");
-    get(url(0)).by_node("ltsc2019").by_containerd().send().assert_is(&index.children[2].bytes);
+    get(url(0)).by_node("ltsc2019").by_containerd().send().assert_is(&index.bytes);
     let results = in_rounds(ROUNDS, 3, |place| [requests_a_second(&url(place), &[])]);
-    report("Warm tag, steered, 32 connections, upstream 20 ms away: requests a second", &NAMES, &results, 0);
+    report(
+        "Warm tag, judged for the node, 32 connections, upstream 20 ms away: requests a second",
+        &NAMES,
+        &results,
+        0,
+    );
+}
+
+/// With the default settings, beside the same request to the upstream.
+pub fn confirmed() {
+    const REQUESTS: usize = 50;
+    let (sandbox, upstream) = (Sandbox::new(), Registry::with(&Image::five_variants()));
+    upstream.always(UPSTREAM_DELAY);
+    let mirror = sandbox.mirror(&upstream, &[]);
+    let addresses = [&mirror.address, &upstream.address];
+    let mut connections = addresses.map(|address| Connection::new(std::net::TcpStream::connect(address).unwrap()));
+    assert_eq!(ask_for_tag(&mut connections[0], ""), 200);
+    let costs = |title: &str, requests: f64| {
+        let [heads, gets] = ["HEAD", "GET"].map(|method| upstream.count(method, "") as f64 / requests);
+        println!("  {title}: {heads:.3} HEADs and {gets:.3} GETs upstream");
+    };
+
+    let mut ask = |place: usize| (0..REQUESTS).for_each(|_| assert_eq!(ask_for_tag(&mut connections[place], ""), 200));
+    let results = in_turns(2, |place| [seconds(|| ask(place)) * 1000.0 / REQUESTS as f64]);
+    report("Cached tag by default, upstream 20 ms away: milliseconds", &["imgcompat", "direct"], &results, 0);
+    upstream.state().seen.clear();
+    ask(0);
+    costs("each request of one client", REQUESTS as f64);
+
+    upstream.state().seen.clear();
+    in_parallel(100, |_| {
+        let mut connection = Connection::new(std::net::TcpStream::connect(&mirror.address).unwrap());
+        (0..REQUESTS).for_each(|_| assert_eq!(ask_for_tag(&mut connection, ""), 200));
+    });
+    costs("each request of 100 clients", 100.0 * REQUESTS as f64);
 }
 
 /// nginx neither checks the login nor steers, and docker-registry cannot pass a login on.
@@ -36,9 +70,9 @@ pub fn many_private() {
         let index = Image::index_of(&["linux/amd64", &format!("10.0.17763.{}", 2000 + serial), LTSC2022]);
         upstream.put(&format!("app{serial}:v1"), &index);
         upstream.make_private(&format!("app{serial}"), "node", "password");
-        for (mirror, expected) in mirrors.iter().zip([&index.children[1], &index]) {
+        for mirror in &mirrors {
             let request = get(mirror.url(&format!("app{serial}/manifests/v1"))).by_user("node", "password");
-            request.by_node("ltsc2019").by_containerd().send().assert_is(&expected.bytes);
+            request.by_node("ltsc2019").by_containerd().send().assert_is(&index.bytes);
         }
     }
     upstream.always(UPSTREAM_DELAY);
@@ -53,7 +87,12 @@ pub fn many_private() {
     let script = sandbox.write("tags.lua", script);
     let results =
         in_rounds(ROUNDS, 2, |place| [requests_a_second(&mirrors[place].origin, &["-H", &login, "-s", &script])]);
-    report("1,000 warm private tags in turn, steered, 32 connections: requests a second", &NAMES, &results, 0);
+    report(
+        "1,000 warm private tags in turn, judged for the node, 32 connections: requests a second",
+        &NAMES,
+        &results,
+        0,
+    );
 }
 
 /// A node keeps no connection and no TLS session between pulls. nginx answers at once, since it checks no login.

@@ -10,6 +10,7 @@ use imgcompat_scanner::registry::Settings;
 use crate::access::{Admission, Sealer};
 use crate::admin::Admin;
 use crate::api::{self, Api};
+use crate::budget::Budget;
 use crate::cache::{CacheFolder, Claim};
 use crate::config::Config;
 use crate::gate::Gate;
@@ -28,6 +29,7 @@ pub(crate) struct App {
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) health: Arc<Health>,
     pub(crate) tasks: Tasks,
+    pub(crate) budget: Arc<Budget>,
     pub(crate) api: Api,
     pub(crate) admin: Admin,
     admission: Arc<Admission>,
@@ -37,7 +39,11 @@ pub(crate) struct App {
 
 impl App {
     /// Reads every file that the config names, and claims the cache. Blocks.
-    pub(crate) fn build(config: Config, registries: &HashMap<String, Settings>) -> Result<Self, Error> {
+    pub(crate) fn build(
+        config: Config,
+        registries: &HashMap<String, Settings>,
+        budget: Arc<Budget>,
+    ) -> Result<Self, Error> {
         config.validate()?;
         let config = Arc::new(config);
         let metrics = Arc::new(Metrics::new());
@@ -52,7 +58,7 @@ impl App {
         let history = Arc::new(History::default());
 
         let claim = Claim::take(CacheFolder::new(config.cache_folder()?))?;
-        let mirror = Arc::new(Mirror::open(&config, &claim, &history, &metrics, &tasks)?);
+        let mirror = Arc::new(Mirror::open(&config, &claim, &upstreams, &history, &metrics, &tasks, &budget)?);
         let sealer = match &config.secret_file {
             Some(path) => Sealer::new(imgcompat_scanner::input::read_file(path)?.trim_ascii())?,
             None => Sealer::new(claim.secret()?)?,
@@ -67,17 +73,19 @@ impl App {
             metrics: Arc::clone(&metrics),
             admission: Arc::clone(&admission),
             sealer: Arc::new(sealer),
+            budget: Arc::clone(&budget),
         });
         let admin = Admin {
             config: Arc::clone(&config),
             metrics: Arc::clone(&metrics),
             health: Arc::clone(&health),
+            admission: Arc::clone(&admission),
             nodes: Arc::clone(&nodes),
             upstreams,
             history,
             cache: Arc::clone(mirror.cache()),
         };
-        Ok(Self { config, metrics, health, tasks, api, admin, admission, nodes, mirror })
+        Ok(Self { config, metrics, health, tasks, budget, api, admin, admission, nodes, mirror })
     }
 
     /// Starts what runs in the background.

@@ -50,6 +50,7 @@ pub(crate) struct Health {
     metrics: Arc<Metrics>,
     is_stopping: AtomicBool,
     certificate_expiry: Mutex<Option<Timestamp>>,
+    client_ca_fault: Mutex<Option<String>>,
     last_failed_handshake: Mutex<Option<FailedHandshake>>,
     logged_clients: moka::sync::Cache<(IpAddr, HandshakeFault), ()>,
 }
@@ -65,6 +66,7 @@ impl Health {
             metrics: Arc::clone(metrics),
             is_stopping: AtomicBool::new(false),
             certificate_expiry: Mutex::default(),
+            client_ca_fault: Mutex::default(),
             last_failed_handshake: Mutex::default(),
             logged_clients: logged_clients.build(),
         }
@@ -95,6 +97,14 @@ impl Health {
     pub(crate) fn set_certificate_expiry(&self, expiry: Option<Timestamp>) {
         *lock(&self.certificate_expiry) = expiry;
         self.metrics.certificate_expiry.set(expiry.map_or(0, Timestamp::as_second));
+    }
+
+    pub(crate) fn client_ca_fault(&self) -> Option<String> {
+        lock(&self.client_ca_fault).clone()
+    }
+
+    pub(crate) fn set_client_ca_fault(&self, fault: Option<String>) {
+        *lock(&self.client_ca_fault) = fault;
     }
 
     pub(crate) fn last_failed_handshake(&self) -> Option<FailedHandshake> {

@@ -17,9 +17,11 @@
 #![warn(missing_docs)]
 
 mod access;
+mod activity;
 mod admin;
 mod api;
 mod app;
+mod budget;
 mod cache;
 mod config;
 mod gate;

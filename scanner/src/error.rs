@@ -27,6 +27,13 @@ pub enum ErrorKind {
     Rejected,
 }
 
+/// How a registry's login stood in the way.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum LoginFault {
+    Challenged,
+    Rejected,
+}
+
 /// The first entry in a registry's list of errors.
 #[derive(Debug, Clone)]
 pub(crate) struct Complaint {
@@ -49,13 +56,23 @@ pub struct Error {
     pub(crate) complaint: Option<Box<Complaint>>,
     /// Trying again at once would only repeat a long wait or a settled failure.
     pub(crate) is_final: bool,
+    login_fault: Option<LoginFault>,
 }
 
 impl Error {
     /// An error with the usual next step for its kind.
     pub fn new(kind: ErrorKind, message: impl AsRef<str>) -> Self {
         let message = printable(message.as_ref()).into_owned();
-        Self { kind, message, help: None, status: None, retry_after: None, complaint: None, is_final: false }
+        Self {
+            kind,
+            message,
+            help: None,
+            status: None,
+            retry_after: None,
+            complaint: None,
+            is_final: false,
+            login_fault: None,
+        }
     }
 
     /// Replaces the next step.
@@ -93,6 +110,30 @@ impl Error {
     #[doc(hidden)]
     pub fn complaint(&self) -> Option<(&str, &str)> {
         self.complaint.as_ref().map(|complaint| (complaint.code.as_str(), complaint.message.as_str()))
+    }
+
+    /// Whether the registry asked for another login, with a challenge or through its token service. A bare 401 may
+    /// mean anything.
+    pub fn wants_login(&self) -> bool {
+        self.login_fault.is_some()
+    }
+
+    /// Whether the token service turned the login itself down, so that trying it again could only lock the account.
+    pub fn is_login_rejected(&self) -> bool {
+        self.login_fault == Some(LoginFault::Rejected)
+    }
+
+    pub(crate) fn challenged(self) -> Self {
+        Self { login_fault: Some(LoginFault::Challenged), ..self }
+    }
+
+    pub(crate) fn login_rejected(self) -> Self {
+        Self { login_fault: Some(LoginFault::Rejected), ..self }
+    }
+
+    /// The same, as the sum of `attempts` with different logins.
+    pub(crate) fn after_logins<'a>(self, attempts: impl Iterator<Item = &'a Self>) -> Self {
+        Self { login_fault: attempts.filter_map(|attempt| attempt.login_fault).min(), ..self }
     }
 
     /// The next step to take.

@@ -41,7 +41,7 @@ pub(crate) struct Args {
     /// The most that the cache may hold [default: 50GiB]
     #[arg(long, env = "IMGCOMPAT_CACHE_SIZE", value_name = "SIZE")]
     cache_size: Option<ByteSize>,
-    /// How long to use a cached tag before asking its registry again [default: 30s]
+    /// How long to serve a cached tag without asking its registry again [default: 0s]
     #[arg(long, env = "IMGCOMPAT_TAG_TTL", value_name = "TIME")]
     tag_ttl: Option<Interval>,
     /// Share layers with other replicas through s3://BUCKET/PREFIX or az://CONTAINER/PREFIX

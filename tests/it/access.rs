@@ -95,7 +95,7 @@ fn a_private_image_never_leaks(auth: Auth) {
         .map(|path| String::from_utf8_lossy(&std::fs::read(path).unwrap()).into_owned());
     assert!(!stored.chain([told]).any(|text| text.contains(SECRET_A) || text.contains("issued-token")));
 
-    sandbox.write("imgcompat.toml", "[serve]\nauth-ttl = '0'");
+    sandbox.write("imgcompat.toml", "serve.private-grace = '1h'");
     let mirror = sandbox.mirror(upstream, &[]);
     tenants.assert_strangers_get(&mirror, &[401], &[404]);
     upstream.always(Act::with_header(503, "retry-after", "3600"));
@@ -126,7 +126,7 @@ fn a_yes_is_remembered_briefly_and_a_no_outlasts_an_outage_and_a_restart() {
     assert_eq!(upstream.state().seen.len(), asked);
     drop(mirror);
 
-    sandbox.write("imgcompat.toml", "[serve]\nauth-ttl = '0'");
+    sandbox.write("imgcompat.toml", "serve.private-grace = '1h'");
     upstream.make_private("private/app", "a", "changed");
     assert_eq!(sandbox.mirror(upstream, &[]).get("private/app/manifests/v1").by_user("a", SECRET_A).status(), 401);
     upstream.always(Act::with_header(503, "retry-after", "3600"));
@@ -136,7 +136,7 @@ fn a_yes_is_remembered_briefly_and_a_no_outlasts_an_outage_and_a_restart() {
 #[test]
 fn an_answer_that_is_being_repeated_goes_to_no_stranger_and_ends_with_its_grant() {
     let tenants = Tenants::new(Auth::Basic);
-    let mirror = tenants.sandbox.mirror(&tenants.upstream, &[]);
+    let mirror = tenants.sandbox.mirror(&tenants.upstream, &["--tag-ttl", "1h"]);
     let tag = || mirror.get("private/app/manifests/v1");
     assert_eq!([(); 3].map(|()| tag().by_user("a", SECRET_A).status()), [200; 3]);
     assert_eq!([tag().status(), tag().by_user("a", "wrong").status()], [401, 401]);
@@ -148,10 +148,9 @@ fn an_answer_that_is_being_repeated_goes_to_no_stranger_and_ends_with_its_grant(
 }
 
 #[test]
-fn the_grace_in_an_outage_ends_and_a_repository_can_turn_private() {
+fn an_outage_serves_nothing_private_and_a_repository_can_turn_private() {
     let tenants = Tenants::new(Auth::Basic);
     let Tenants { sandbox, upstream, .. } = &tenants;
-    sandbox.write("imgcompat.toml", "[serve]\nauth-ttl = '0'\nprivate-grace = '0'");
     let mirror = sandbox.mirror(upstream, &[]);
     tenants.pull_as_owner(&mirror);
     assert_eq!(mirror.get("public/app/manifests/v1").status(), 200);
@@ -225,7 +224,7 @@ fn the_mirrors_own_login_is_lent_to_admitted_clients_on_listed_repositories_only
     sandbox.imgcompat(&["serve"]).exits(2).says(&["anyone who can connect"]);
 
     let clients = "[serve.clients]\nallow = ['127.0.0.2']\ntoken-file = 'tokens'\nhtpasswd = 'htpasswd'\n";
-    sandbox.write("imgcompat.toml", format!("[serve]\nauth-ttl = '0'\n{clients}{lending}"));
+    sandbox.write("imgcompat.toml", format!("{clients}{lending}"));
     let mirror = sandbox.serve(&[]);
     let tag = || mirror.get("private/app/manifests/v1");
     for admitted in [

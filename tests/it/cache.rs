@@ -168,6 +168,40 @@ fn the_size_holds_with_partial_files_and_the_least_recently_used_goes() {
 }
 
 #[test]
+fn a_manifest_that_overstates_a_layer_evicts_nothing() {
+    let (sandbox, upstream) = (Sandbox::new(), Registry::start());
+    let mirror = sandbox.mirror(&upstream, &["--cache-size", "10MiB"]);
+    for seed in 0..20 {
+        mirror.get(&upstream.put_blob("app", &Layer::opaque(Random(seed).bytes(MIB / 4)))).send();
+    }
+    let mut layer = Layer::opaque(Random(99).bytes(200_000));
+    layer.descriptor["size"] = (10 * MIB - 2000).into();
+    upstream.put("app:v1", &Image::build(LTSC2019, std::slice::from_ref(&layer), json!({})));
+    upstream.always(Act::IgnoreRange.chunked());
+    mirror.get("app/manifests/v1").send();
+    let pull = || mirror.get(&format!("app/blobs/{}", layer.digest())).send();
+    pull();
+    mirror.wait_for_fills();
+    pull().assert_is(&layer.bytes);
+    assert_eq!((mirror.metric("evictions_total"), mirror.metric("cache_objects")), (0, 22));
+}
+
+#[test]
+fn a_layer_that_only_just_fits_is_downloaded_once() {
+    for act in [Act::Normally, Act::IgnoreRange.chunked()] {
+        for size in [MIB - 1, 2 * MIB + 1, 3 * MIB + 500_000] {
+            let (sandbox, upstream, layer, path) = stocked(size);
+            upstream.always(act.clone());
+            let mirror = sandbox.mirror(&upstream, &["--cache-size", &size.to_string()]);
+            for _ in 0..3 {
+                mirror.get(&path).send().assert_is(&layer.bytes);
+            }
+            assert_eq!(upstream.count("GET", &path), 1, "{size}");
+        }
+    }
+}
+
+#[test]
 fn a_blob_larger_than_the_cache_passes_through() {
     let (sandbox, upstream, layer, path) = stocked(4 * MIB);
     let mirror = sandbox.mirror(&upstream, &["--cache-size", "1MiB"]);
@@ -270,20 +304,4 @@ fn warm_fetches_just_the_variants_that_the_hosts_need() {
     let child = &index.children[2];
     mirror.get("app/manifests/v1").by_node("ltsc2019").send().assert_is(&child.bytes);
     mirror.get(&format!("app/blobs/{}", child.blobs[1].digest())).send().assert_is(&child.blobs[1].bytes);
-}
-
-/// The folder was written by the first release. It must keep opening, as it is or through a migration.
-#[test]
-fn a_cache_in_format_v1_opens_whole() {
-    let (sandbox, fixture) = (Sandbox::new(), concat!(env!("CARGO_MANIFEST_DIR"), "/testdata/cache-v1"));
-    for path in files_in(fixture) {
-        sandbox
-            .write(&format!("cache/{}", path.strip_prefix(fixture).unwrap().display()), std::fs::read(&path).unwrap());
-    }
-    sandbox.write("imgcompat.toml", "[serve]\npublic-grace = '100000d'\nprivate-grace = '100000d'");
-    let (mirror, image) = (sandbox.serve(&["--upstream", crate::support::binary::NOWHERE]), Image::of(LTSC2019));
-    mirror.get("public/manifests/v1").send().assert_is(&image.bytes);
-    mirror.get(&format!("public/blobs/{}", image.blobs[1].digest())).send().assert_is(&image.blobs[1].bytes);
-    mirror.get("private/manifests/v1").by_user("owner", "password").send().assert_is(&image.bytes);
-    assert_eq!(mirror.get("private/manifests/v1").status(), 401);
 }

@@ -11,7 +11,7 @@ use crate::support::registry::{Act, Gate, Registry};
 use crate::support::{Random, eventually};
 
 const TAG: &str = "app/manifests/v1";
-const ASK_EVERY_TIME: &str = "[serve]\ntag-ttl = '0'\nauth-ttl = '0'";
+const WITH_GRACE: &str = "serve.private-grace = '1h'";
 
 fn private_image() -> (Sandbox, Registry, Image) {
     let image = Image::build(LTSC2019, &[Layer::opaque(Random(1).bytes(200_000))], json!({}));
@@ -48,7 +48,7 @@ fn assert_closed_to_strangers(mirror: &Mirror, image: &Image) {
 #[test]
 fn a_page_for_every_url_is_an_outage_that_opens_replaces_and_evicts_nothing() {
     let (sandbox, upstream, image) = private_image();
-    sandbox.write("imgcompat.toml", ASK_EVERY_TIME);
+    sandbox.write("imgcompat.toml", WITH_GRACE);
     let mirror = sandbox.mirror(&upstream, &[]);
     pull_as("owner", &mirror, &image);
     let layer = &image.blobs[1];
@@ -89,7 +89,7 @@ fn asking_for_the_pages_own_digest_wins_no_grant() {
 #[test]
 fn without_digest_headers_the_bytes_themselves_are_the_proof() {
     let (sandbox, upstream, image) = private_image();
-    sandbox.write("imgcompat.toml", ASK_EVERY_TIME);
+    sandbox.write("imgcompat.toml", WITH_GRACE);
     upstream.always(Act::Normally.without_header("docker-content-digest"));
     let mirror = sandbox.mirror(&upstream, &[]);
     pull_as("owner", &mirror, &image);
@@ -107,7 +107,8 @@ fn without_digest_headers_the_bytes_themselves_are_the_proof() {
 fn a_policys_refusal_is_no_outage_and_outlasts_one() {
     for status in [402, 403, 410, 412, 423, 451] {
         let (sandbox, upstream, image) = private_image();
-        let mirror = sandbox.mirror(&upstream, &["--tag-ttl", "0"]);
+        sandbox.write("imgcompat.toml", WITH_GRACE);
+        let mirror = sandbox.mirror(&upstream, &[]);
         pull_as("owner", &mirror, &image);
         let statuses = || [0, 1].map(|part| mirror.get(&parts(&image)[part].0).by_user("owner", "password").status());
         upstream.always(Act::status(status));
@@ -194,6 +195,6 @@ fn a_pushers_head_is_never_answered_from_the_cache() {
         upstream.state().manifests.clear();
         upstream.state().blobs.clear();
         let head = mirror.get(path).method("HEAD").header("user-agent", user_agent).header("accept", accept);
-        assert_eq!(head.status(), status, "{user_agent} {path}");
+        assert_eq!(head.by_node("ltsc2019").status(), status, "{user_agent} {path}");
     }
 }

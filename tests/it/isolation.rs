@@ -20,7 +20,6 @@ fn one_callers_failures_keep_nobody_else_from_the_upstream() {
         ["noisy:v1", "private:v1", "public:v1"].iter().for_each(|name| _ = upstream.put(name, &old));
         upstream.make_private("private", "a", "password");
         upstream.state().users.insert("b".into(), "password".into());
-        sandbox.write("imgcompat.toml", "[serve]\ntag-ttl = '0'\nauth-ttl = '0'");
         let mirror = sandbox.mirror(&upstream, &[]);
         let tag = |repository: &str| mirror.get(&format!("{repository}/manifests/v1"));
         let callers =
@@ -45,14 +44,19 @@ fn one_callers_failures_keep_nobody_else_from_the_upstream() {
 }
 
 #[test]
-fn a_caller_who_is_asked_to_wait_is_served_from_the_cache_meanwhile() {
+fn a_throttled_caller_is_served_from_the_cache_for_one_head_each_and_no_longer_than_it_lasts() {
     let (sandbox, upstream) = (Sandbox::new(), Registry::with(&Image::of(LTSC2019)));
-    let mirror = sandbox.mirror(&upstream, &["--tag-ttl", "0"]);
+    let mirror = sandbox.mirror(&upstream, &[]);
     mirror.get("app/manifests/v1").send();
     upstream.always(Act::with_header(429, "retry-after", "60"));
     upstream.state().seen.clear();
     assert_eq!([(); 5].map(|()| mirror.get("app/manifests/v1").status()), [200; 5]);
-    assert_eq!(upstream.state().seen.len(), 1);
+    assert_eq!((upstream.count("HEAD", ""), upstream.count("GET", "")), (5, 0));
+
+    let new = Image::of(LTSC2022);
+    upstream.put("app:v1", &new);
+    upstream.always(Act::Normally);
+    mirror.get("app/manifests/v1").send().assert_is(&new.bytes);
 }
 
 fn shared_layer() -> (Sandbox, Registry, Layer, [String; 2]) {
@@ -66,7 +70,6 @@ fn a_shared_layer_comes_to_the_second_repository_when_the_first_ones_request_fai
     for (act, status) in [(Act::status(403).after(std::time::Duration::from_secs(1)), 403), (Act::Hang, 503)] {
         let (sandbox, upstream, layer, [first, second]) = shared_layer();
         upstream.script(act.on("GET", &first));
-        sandbox.write("imgcompat.toml", "serve.auth-ttl = '0'");
         let mirror = sandbox.mirror(&upstream, &[]);
         std::thread::scope(|scope| {
             let failing = scope.spawn(|| mirror.get(&first).status());

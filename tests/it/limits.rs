@@ -198,7 +198,7 @@ fn an_upstream_cannot_make_the_mirror_read_for_ever() {
 }
 
 #[test]
-fn clients_are_bounded_in_number_header_size_and_idleness() {
+fn clients_are_bounded_in_header_size_and_idleness() {
     let (sandbox, upstream) = (Sandbox::new(), Registry::with(&Image::of(LTSC2019)));
     let read_all = |mut socket: std::net::TcpStream| {
         let mut answer = Vec::new();
@@ -217,12 +217,4 @@ fn clients_are_bounded_in_number_header_size_and_idleness() {
     let mut endless_header = std::net::TcpStream::connect(&mirror.address).unwrap();
     endless_header.write_all(format!("{:x<65535}x", "GET /v2/ HTTP/1.1\r\nx-long: ").as_bytes()).unwrap();
     assert_has(&read_all(endless_header), &["HTTP/1.1 431"]);
-    drop(mirror);
-
-    sandbox.write("imgcompat.toml", "[serve]\nmax-connections = 1\n");
-    let mirror = sandbox.mirror(&upstream, &[]);
-    let seated = std::net::TcpStream::connect(&mirror.address).unwrap();
-    assert_eq!(mirror.get("app/manifests/v1").status(), 503);
-    drop(seated);
-    crate::support::eventually("the seat is free", || mirror.get("app/manifests/v1").status() == 200);
 }

@@ -25,7 +25,7 @@ fn runtimes_are_known_by_address_and_build_tools_are_not() {
         "imgcompat.toml",
         "[serve]\ntrusted-proxies = ['127.0.3.1']\nranges = [{ range = '127.0.2.0/24', host = '1903' }]",
     );
-    let mirror = sandbox.mirror(&Registry::with(&index), &["--nodes", "nodes.json"]);
+    let mirror = sandbox.mirror(&Registry::with(&index), &["--nodes", "nodes.json", "--steer", "always"]);
     let from = |address: &str| mirror.get("app/manifests/v1").from(address).by_containerd();
 
     for (request, expected) in [
@@ -69,7 +69,7 @@ fn a_node_is_known_by_name_wherever_its_requests_seem_to_come_from() {
     let mut masquerading = node("gateway", V1903);
     masquerading["status"]["addresses"] = json!([{"type": "InternalIP", "address": "127.0.0.1"}]);
     sandbox.write("nodes.json", node_list(&[node("win19", LTSC2019), node("win22", LTSC2022), masquerading]));
-    let mirror = sandbox.mirror(&Registry::with(&index), &["--nodes", "nodes.json"]);
+    let mirror = sandbox.mirror(&Registry::with(&index), &["--nodes", "nodes.json", "--steer", "always"]);
     let named = |name: &str| mirror.get("app/manifests/v1").by_containerd().header("x-imgcompat-node", name);
 
     named("win19").send().assert_is(&index.children[2].bytes);
@@ -87,7 +87,7 @@ fn the_nodes_revision_completes_a_header_that_has_none() {
     let sandbox = Sandbox::new();
     let index = Image::index_of(&["10.0.17763.805", LTSC2019]);
     sandbox.write("nodes.json", node_list(&[node("old", "10.0.17763.805"), node("moved", LTSC2022)]));
-    let mirror = sandbox.mirror(&Registry::with(&index), &["--nodes", "nodes.json"]);
+    let mirror = sandbox.mirror(&Registry::with(&index), &["--nodes", "nodes.json", "--steer", "always"]);
     let ask = |name: &str, host: &str| {
         mirror.get("app/manifests/v1").by_containerd().by_node(host).header("x-imgcompat-node", name).send()
     };

@@ -61,7 +61,8 @@ fn on_a_known_node_it_is_steered_like_any_runtime() {
     let upstream = Registry::with(&index);
     let mut node = crate::fleet::node("win19", LTSC2019);
     node["status"]["addresses"] = serde_json::json!([{"type": "InternalIP", "address": "127.0.0.1"}]);
-    let mirror = sandbox.mirror(&upstream, &["--nodes", &sandbox.write("nodes.json", node.to_string())]);
+    let mirror =
+        sandbox.mirror(&upstream, &["--steer", "always", "--nodes", &sandbox.write("nodes.json", node.to_string())]);
 
     let (client, name) = (client("containerd/v1.7.27"), at(&mirror, "app:v1"));
     let pulled = RUNTIME.block_on(client.pull(&name, &RegistryAuth::Anonymous, vec![LAYER])).unwrap();

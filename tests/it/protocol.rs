@@ -93,6 +93,30 @@ fn tag_lists_are_paged_whether_or_not_the_upstream_can() {
 }
 
 #[test]
+fn an_upstreams_own_pages_are_followed_whole_whatever_their_order_and_size() {
+    // Newest last, which is not their order as text.
+    let tags = Vec::from_iter((0..250).map(|number| format!("build-{}", 1000 - number)));
+    for count_in_link in [0, 10, 100] {
+        let (sandbox, upstream, all) = (Sandbox::new(), Registry::start(), tags.clone());
+        upstream.script(move |seen| {
+            let start = all.iter().position(|tag| tag == seen.field("last")).map_or(0, |last| last + 1);
+            let page = &all[start..all.len().min(start + 100)];
+            let link = format!(r#"<{}?last={}&n={count_in_link}>; rel="next""#, seen.path, page[page.len() - 1]);
+            let headers = if start + 100 < all.len() { vec![("link", link)] } else { Vec::new() };
+            Act::Reply(Reply(200, headers, json!({"name": "app", "tags": page}).to_string().into()))
+        });
+        let mirror = sandbox.mirror(&upstream, &[]);
+        let (mut next, mut listed) = ("/v2/app/tags/list".to_owned(), Vec::new());
+        while !next.is_empty() {
+            let page = get(mirror.url() + &next).send();
+            listed.extend(page.json()["tags"].as_array().unwrap().clone());
+            next = page.header("link").trim_start_matches('<').split('>').next().unwrap().to_owned();
+        }
+        assert_eq!(listed, tags, "n={count_in_link}");
+    }
+}
+
+#[test]
 fn referrers_come_from_the_api_or_from_the_fallback_tag() {
     let (sandbox, image) = (Sandbox::new(), Image::of(LTSC2019));
     let upstream = Registry::with(&image);

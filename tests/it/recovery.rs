@@ -78,6 +78,7 @@ fn an_emptied_cache_folder_comes_back_private_locked_and_whole() {
             mirror.get(TAG).by_user("owner", "password").send().assert_is(&image.bytes);
             mirror.get(&layer).by_user("owner", "password").send().assert_is(&image.blobs[1].bytes);
         };
+        sandbox.write("imgcompat.toml", "serve.private-grace = '1h'");
         let mirror = sandbox.mirror(&upstream, &[]);
         pull(&mirror);
         std::fs::rename(sandbox.path(emptied), sandbox.path("removed")).unwrap();
@@ -92,7 +93,7 @@ fn an_emptied_cache_folder_comes_back_private_locked_and_whole() {
         drop(mirror);
 
         upstream.always(Act::with_header(503, "retry-after", "60"));
-        pull(&sandbox.mirror(&upstream, &["--tag-ttl", "0"]));
+        pull(&sandbox.mirror(&upstream, &[]));
     }
 }
 
@@ -113,6 +114,50 @@ fn a_short_outage_near_the_end_is_waited_out() {
     // On a busy machine the outage can outlast the mirror's patience. The bytes are kept either way.
     if first.is_complete { first } else { mirror.get(&path).send() }.assert_is(&layer.bytes);
     assert_eq!(mirror.metric("upstream_bytes_total"), 10 * MIB as u64);
+}
+
+#[test]
+fn a_download_that_meets_an_outage_asks_only_for_the_rest() {
+    for status in [429, 502, 503, 504] {
+        let (sandbox, upstream, layer, path) = stocked(10 * MIB);
+        let requests = AtomicUsize::new(0);
+        upstream.script(move |seen| match seen.is("GET", "/blobs/").then(|| requests.fetch_add(1, SeqCst)) {
+            Some(0) => Act::CutAfter(9 * MIB),
+            Some(1..4) => Act::status(status),
+            _ => Act::Normally,
+        });
+        sandbox.mirror(&upstream, &[]).get(&path).send().assert_is(&layer.bytes);
+        let plain =
+            upstream.state().seen.iter().filter(|seen| seen.method == "GET" && seen.header("range").is_empty()).count();
+        assert_eq!(plain, 1, "after {status}");
+    }
+}
+
+#[test]
+fn a_connection_that_crawls_is_left_for_a_new_one() {
+    // Whole; a helper's piece; the first piece; passed through; and from an upstream that has no ranges.
+    let cases = [
+        (8, 0, "1GiB", Act::Normally),
+        (40, 2, "1GiB", Act::Normally),
+        (40, 0, "1GiB", Act::Normally),
+        (8, 0, "1MiB", Act::Normally),
+        (8, 0, "1GiB", Act::IgnoreRange),
+    ];
+    std::thread::scope(|scope| {
+        for (size, crawling, cache_size, otherwise) in cases {
+            scope.spawn(move || {
+                let (sandbox, upstream, layer, path) = stocked(size * MIB);
+                let requests = AtomicUsize::new(0);
+                upstream.script(move |seen| match seen.is("GET", "/blobs/").then(|| requests.fetch_add(1, SeqCst)) {
+                    Some(number) if number == crawling => Act::BytesPerSecond(4000),
+                    _ => otherwise.clone(),
+                });
+                // At that pace it would outlast the client's timeout.
+                sandbox.write("imgcompat.toml", "serve.stall-timeout = '1h'");
+                sandbox.mirror(&upstream, &["--cache-size", cache_size]).get(&path).send().assert_is(&layer.bytes);
+            });
+        }
+    });
 }
 
 #[test]
@@ -149,7 +194,7 @@ fn a_manifest_that_is_served_from_memory_goes_back_to_disk() {
         });
         drop(mirror);
         upstream.always(Act::with_header(503, "retry-after", "60"));
-        sandbox.mirror(&upstream, &["--tag-ttl", "0"]).get(path).send().assert_is(&image.bytes);
+        sandbox.mirror(&upstream, &[]).get(path).send().assert_is(&image.bytes);
     }
 }
 

@@ -31,6 +31,41 @@ fn each_mode_gives_each_node_its_own_answer() {
 }
 
 #[test]
+fn a_runtime_that_picks_rightly_keeps_the_index_and_so_its_signature() {
+    let index = Image::index_of(&["linux/amd64", LTSC2019, LTSC2022, LTSC2025]);
+    let (mirror, _upstream, _sandbox) = serving(&index, &[]);
+    for (host, runtime, expected) in [
+        ("ltsc2019", "containerd/v1.7.27", &index),
+        ("ltsc2022", "containerd/v2.2.0", &index),
+        ("ltsc2019", "docker/24.0.7", &index),
+        ("linux/amd64", "containerd/v1.7.27", &index),
+        // It would take the first that runs, fetch both that do, or do we know not what.
+        ("ltsc2025", "containerd/v1.7.27", &index.children[3]),
+        ("ltsc2025", "containerd/v2.2.0", &index.children[3]),
+        ("ltsc2019", "containerd/unknown", &index.children[1]),
+    ] {
+        assert_eq!(
+            mirror.get(TAG).by_node(host).header("user-agent", runtime).send().digest(),
+            expected.digest,
+            "{host} {runtime}"
+        );
+    }
+}
+
+#[test]
+fn a_linux_runtime_may_ask_for_another_architecture_on_purpose() {
+    let index = Image::index_of(&["linux/arm64"]);
+    let (mirror, upstream, _sandbox) = serving(&index, &[]);
+    for runtime in ["containerd/v1.7.27", "containerd/v2.2.0", "cri-o/1.31.2", "docker/28.0.0"] {
+        let answer = mirror.get(TAG).by_node("linux/amd64").header("user-agent", runtime).send();
+        answer.assert_is(&index.bytes);
+        assert_has(answer.header("warning"), &["architecture-mismatch"]);
+    }
+    upstream.put("app:v1", &Image::index_of(&[LTSC2022]));
+    assert_eq!(mirror.get(TAG).by_node("linux/amd64").by_containerd().status(), 403);
+}
+
+#[test]
 fn digests_unknown_nodes_and_artifacts_get_the_upstreams_bytes() {
     let (index, chart) = (Image::five_variants(), Image::helm_chart());
     let (mirror, upstream, _sandbox) = serving(&index, &["--steer", "always", "--enforce"]);

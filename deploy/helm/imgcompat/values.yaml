@@ -65,8 +65,8 @@ allowedClients: [10.0.0.0/8, 172.16.0.0/12, 192.168.0.0/16, 100.64.0.0/10, "fc00
 
 steer: auto
 enforce: false
-# A tag that was just pushed gives the old image for this long, even with `imagePullPolicy: Always`. Empty means 30s.
-# With 0s each pull asks the upstream, at the cost of one HEAD.
+# Empty means 0s: each pull asks the upstream, at the cost of one HEAD for each object. With a time, a tag that was just
+# pushed can give the old image for that long, and a revoked login works on for as long, up to a minute.
 tagTtl: ""
 foreignLayerHosts: []
 # s3://BUCKET/PREFIX or az://CONTAINER/PREFIX. Set AWS_REGION or AZURE_STORAGE_ACCOUNT_NAME in `env`.

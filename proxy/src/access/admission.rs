@@ -1,5 +1,6 @@
 use std::collections::{HashMap, HashSet};
 use std::net::IpAddr;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,7 +12,7 @@ use tokio::sync::Semaphore;
 
 use super::seal::Sealer;
 use crate::config::{Config, Network, misconfigured};
-use crate::watched::Watched;
+use crate::watched::{Unusable, Watched};
 
 /// What a client shows to get in.
 pub(crate) struct Presented<'a> {
@@ -22,12 +23,22 @@ pub(crate) struct Presented<'a> {
     pub(crate) credential: Credential,
 }
 
+const BAD_ACCOUNT: &str = "a line is not NAME:BCRYPT-HASH";
+
+/// An htpasswd file.
+#[derive(Default)]
+struct Accounts {
+    hashes: HashMap<String, String>,
+    /// Such a line admits nobody, and leaves the others as they are.
+    has_bad_line: bool,
+}
+
 pub(crate) struct Admission {
     is_open: bool,
     allow: Vec<Network>,
     /// Hashed, so that looking one up takes the same time however much of a guess is right.
     tokens: Option<Watched<HashSet<Digest>>>,
-    accounts: Option<Watched<HashMap<String, String>>>,
+    accounts: Option<Watched<Accounts>>,
     /// bcrypt is slow by design: right passwords are remembered, and wrong ones get one core at most.
     verified: moka::sync::Cache<(String, String), ()>,
     verifying: Arc<Semaphore>,
@@ -37,11 +48,20 @@ impl Admission {
     pub(crate) fn new(config: &Config) -> Result<Self, Error> {
         let clients = &config.clients;
         let tokens = |bytes: &[u8]| Ok(lines(bytes).iter().map(|token| Digest::of(token.as_bytes())).collect());
+        let watch_tokens = |path| Watched::file(path, tokens, Unusable::ReplaceWith(HashSet::new));
+        let watch_accounts = |path: &Path| {
+            let watched =
+                Watched::file(path, |bytes| Ok(Accounts::parse(bytes)), Unusable::ReplaceWith(Accounts::default))?;
+            if watched.get().has_bad_line {
+                return Err(misconfigured(BAD_ACCOUNT, "write the file with `htpasswd -B`").about(path.display()));
+            }
+            Ok(watched)
+        };
         Ok(Self {
             is_open: !config.restricts_clients(),
             allow: clients.allow.clone(),
-            tokens: clients.token_file.as_ref().map(|path| Watched::file(path, tokens)).transpose()?,
-            accounts: clients.htpasswd.as_ref().map(|path| Watched::file(path, accounts)).transpose()?,
+            tokens: clients.token_file.as_deref().map(watch_tokens).transpose()?,
+            accounts: clients.htpasswd.as_deref().map(watch_accounts).transpose()?,
             verified: moka::sync::Cache::builder().max_capacity(1024).time_to_idle(Duration::from_secs(3600)).build(),
             verifying: Arc::new(Semaphore::new(1)),
         })
@@ -62,7 +82,8 @@ impl Admission {
         if self.is_token(credential.secret()) {
             return Some(Credential::Anonymous);
         }
-        let account = self.accounts.as_ref().and_then(|accounts| accounts.get().get(credential.username()).cloned());
+        let account =
+            self.accounts.as_ref().and_then(|accounts| accounts.get().hashes.get(credential.username()).cloned());
         if let Some(hash) = account {
             let is_admitted = is_known || self.verify(&credential, hash, sealer).await;
             return is_admitted.then_some(Credential::Anonymous);
@@ -103,8 +124,22 @@ impl Admission {
     }
 
     pub(crate) fn refresh_files(&self) {
-        self.tokens.iter().for_each(Watched::refresh);
-        self.accounts.iter().for_each(Watched::refresh);
+        if let Some(tokens) = &self.tokens {
+            tokens.refresh();
+        }
+        if self.accounts.as_ref().is_some_and(|accounts| accounts.refresh() && accounts.get().has_bad_line) {
+            tracing::warn!("in htpasswd, {BAD_ACCOUNT}, and admits nobody");
+        }
+    }
+
+    /// What is wrong with the files.
+    pub(crate) fn faults(&self) -> Vec<String> {
+        let mut faults = Vec::from_iter(self.tokens.as_ref().and_then(Watched::fault));
+        if let Some(accounts) = &self.accounts {
+            faults.extend(accounts.fault());
+            faults.extend(accounts.get().has_bad_line.then(|| format!("in htpasswd, {BAD_ACCOUNT}")));
+        }
+        faults
     }
 }
 
@@ -117,12 +152,19 @@ fn lines(bytes: &[u8]) -> Vec<String> {
         .collect()
 }
 
-fn accounts(bytes: &[u8]) -> Result<HashMap<String, String>, Error> {
-    let account = |line: &String| match line.split_once(':') {
-        Some((name, hash)) if !name.is_empty() && hash.starts_with("$2") => Ok((name.to_owned(), hash.to_owned())),
-        _ => Err(misconfigured("a line is not NAME:BCRYPT-HASH", "write the file with `htpasswd -B`")),
-    };
-    lines(bytes).iter().map(account).collect()
+impl Accounts {
+    fn parse(bytes: &[u8]) -> Self {
+        let mut accounts = Self::default();
+        for line in lines(bytes) {
+            match line.split_once(':') {
+                Some((name, hash)) if !name.is_empty() && hash.starts_with("$2") => {
+                    accounts.hashes.insert(name.to_owned(), hash.to_owned());
+                }
+                _ => accounts.has_bad_line = true,
+            }
+        }
+        accounts
+    }
 }
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! Tokens that carry their own content, so that any replica with the same secret can read them.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use aws_lc_rs::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use aws_lc_rs::hmac;
@@ -41,7 +41,7 @@ impl Sealer {
     pub(crate) fn seal(&self, purpose: &str, text: &str, lifetime: Duration) -> Result<String, Error> {
         let mut nonce = [0; NONCE_LEN];
         aws_lc_rs::rand::fill(&mut nonce).map_err(|_| broken())?;
-        let expiry = jiff::Timestamp::now().as_second().saturating_add_unsigned(lifetime.as_secs());
+        let expiry = (since_1970() + lifetime).as_secs_f64();
         let mut sealed = format!("{expiry} {text}").into_bytes();
         self.cipher
             .seal_in_place_append_tag(Nonce::from(&nonce), Aad::from(purpose), &mut sealed)
@@ -49,13 +49,19 @@ impl Sealer {
         Ok(URL_SAFE_NO_PAD.encode([&nonce[..], &sealed].concat()))
     }
 
-    pub(crate) fn open(&self, purpose: &str, token: &str) -> Option<String> {
+    /// The text, and how much of its lifetime is left.
+    pub(crate) fn open(&self, purpose: &str, token: &str) -> Option<(String, Duration)> {
         let mut bytes = URL_SAFE_NO_PAD.decode(token).ok()?;
         let (nonce, sealed) = bytes.split_first_chunk_mut::<NONCE_LEN>()?;
         let opened = self.cipher.open_in_place(Nonce::from(&*nonce), Aad::from(purpose), sealed).ok()?;
         let (expiry, text) = std::str::from_utf8(opened).ok()?.split_once(' ')?;
-        (jiff::Timestamp::now().as_second() < expiry.parse().ok()?).then(|| text.to_owned())
+        let time_left = Duration::try_from_secs_f64(expiry.parse().ok()?).ok()?.checked_sub(since_1970())?;
+        Some((text.to_owned(), time_left))
     }
+}
+
+fn since_1970() -> Duration {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
 }
 
 fn broken() -> Error {
@@ -70,7 +76,7 @@ mod tests {
     fn a_token_opens_only_with_its_secret_for_its_purpose_and_in_time() {
         let sealer = Sealer::new(&[1; 32]).unwrap();
         let token = sealer.seal("login", "user:password", Duration::from_secs(60)).unwrap();
-        assert_eq!(Sealer::new(&[1; 32]).unwrap().open("login", &token).unwrap(), "user:password");
+        assert_eq!(Sealer::new(&[1; 32]).unwrap().open("login", &token).unwrap().0, "user:password");
         assert_eq!(Sealer::new(&[2; 32]).unwrap().open("login", &token), None);
         assert_eq!(sealer.open("upload", &token), None);
         assert_eq!(sealer.open("login", &sealer.seal("login", "x", Duration::ZERO).unwrap()), None);

@@ -25,6 +25,9 @@ pub(super) fn concerns(admin: &Admin) -> Vec<String> {
         let time = failed.time.strftime("%H:%M:%S UTC");
         concerns.push(format!("A TLS handshake with {} failed at {time}: {}.", failed.client, failed.reason));
     }
+    for fault in admin.admission.faults().into_iter().chain(admin.health.client_ca_fault()) {
+        concerns.push(format!("Some clients cannot log in to the mirror: {fault}."));
+    }
     if let Watch::Starting(Some(reason)) | Watch::Failing(reason) = admin.nodes.watch() {
         concerns.push(format!("The cluster's nodes are not being followed: {reason}."));
     }

@@ -145,7 +145,7 @@ fn pools(admin: &Admin, nodes: &Nodes) -> Html {
 fn upstreams(admin: &Admin) -> Html {
     let rows = admin.upstreams.all().into_iter().map(|upstream| {
         let health = upstream.health();
-        let state = match (&health.failure, health.has_answered) {
+        let state = match (&health.failure, health.last_answer.is_some()) {
             (Some(_), _) => badge("failing"),
             (None, true) => badge("answering"),
             (None, false) => text("not asked yet"),

@@ -1,5 +1,6 @@
 use std::sync::Arc;
 
+use crate::access::Admission;
 use crate::cache::Cache;
 use crate::config::Config;
 use crate::health::Health;
@@ -13,6 +14,7 @@ pub(crate) struct Admin {
     pub(crate) config: Arc<Config>,
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) health: Arc<Health>,
+    pub(crate) admission: Arc<Admission>,
     pub(crate) nodes: Arc<Nodes>,
     pub(crate) upstreams: Arc<Upstreams>,
     pub(crate) history: Arc<History>,

@@ -23,13 +23,14 @@ pub(crate) struct Peer {
     is_tls: bool,
     /// It showed a certificate from the client CA.
     pub(super) has_certificate: bool,
+    pub(super) connected: Instant,
     last_asker: LastAsker,
 }
 
 impl Peer {
     pub(crate) fn plain(address: IpAddr) -> Self {
         let (address_text, last_asker) = (address.to_string(), LastAsker::default());
-        Self { address, address_text, is_tls: false, has_certificate: false, last_asker }
+        Self { address, address_text, is_tls: false, has_certificate: false, connected: Instant::now(), last_asker }
     }
 
     pub(crate) fn over_tls(address: IpAddr, has_certificate: bool) -> Self {

@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use http::{HeaderName, HeaderValue, Method, StatusCode, header};
-use hyper::body::Incoming;
 use imgcompat_scanner::oci::Version;
+use imgcompat_scanner::registry::{ByteStream, Credential};
 
 use super::call::{Call, NODE_NAME, Peer, Trace};
 use super::listings::Listings;
@@ -16,6 +16,7 @@ use super::reply::{Answer, Failure, Reply, Response};
 use super::route::{Resource, Route};
 use super::{blobs, manifests};
 use crate::access::{Admission, Sealer};
+use crate::budget::Budget;
 use crate::config::Config;
 use crate::gate::Gate;
 use crate::metrics::{Metrics, RequestLabels};
@@ -38,6 +39,7 @@ pub(crate) struct Parts {
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) admission: Arc<Admission>,
     pub(crate) sealer: Arc<Sealer>,
+    pub(crate) budget: Arc<Budget>,
 }
 
 pub(crate) struct Api {
@@ -57,16 +59,22 @@ pub(crate) struct Api {
 
 impl Api {
     pub(crate) fn new(parts: Parts) -> Self {
-        let Parts { config, mirror, gate, upstreams, history, nodes, metrics, admission, sealer } = parts;
-        let logins = Logins { config: config.clone(), upstreams: upstreams.clone(), admission, sealer: sealer.clone() };
+        let Parts { config, mirror, gate, upstreams, history, nodes, metrics, admission, sealer, budget } = parts;
+        let logins = Logins {
+            config: config.clone(),
+            mirror: mirror.clone(),
+            upstreams: upstreams.clone(),
+            admission,
+            sealer: sealer.clone(),
+        };
         let pushes = gate.map(|gate| Pushes {
             gate,
             mirror: mirror.clone(),
             upstreams: upstreams.clone(),
             sealer: sealer.clone(),
-            idle_timeout: config.idle_timeout.0,
+            budget,
         });
-        let listings = Listings::new();
+        let listings = Listings::new(config.silence_limit());
         Self {
             config,
             mirror,
@@ -82,9 +90,8 @@ impl Api {
         }
     }
 
-    pub(crate) async fn handle(&self, request: http::Request<Incoming>, peer: &Peer) -> Response {
-        let (head, body) = request.into_parts();
-        let call = Call::new(&head, peer, &self.config.trusted_proxies);
+    pub(crate) async fn handle(&self, head: &http::request::Parts, body: Option<ByteStream>, peer: &Peer) -> Response {
+        let call = Call::new(head, peer, &self.config.trusted_proxies);
         let path = head.uri.path();
         let path: Cow<'_, str> =
             if path.contains('%') { path.replace("%3A", ":").replace("%3a", ":").into() } else { path.into() };
@@ -125,7 +132,13 @@ impl Api {
     }
 
     /// Every future but a manifest's is boxed, or each request would carry around the largest of them.
-    async fn dispatch(&self, call: &Call<'_>, route: &Route<'_>, body: Incoming, trace: &mut Trace) -> Answer {
+    async fn dispatch(
+        &self,
+        call: &Call<'_>,
+        route: &Route<'_>,
+        body: Option<ByteStream>,
+        trace: &mut Trace,
+    ) -> Answer {
         let (name, resource) = match route {
             Route::Repository(name, resource) => (*name, resource),
             Route::Health => return Ok(Response::bytes("text/plain", "ok\n")),
@@ -141,13 +154,17 @@ impl Api {
                 return Err(Failure::new(StatusCode::NOT_FOUND, "UNSUPPORTED", "there is no such endpoint"));
             }
         };
-        let credential = self.logins.admit(call).await?;
+        let mut caller = self.logins.admit(call).await?;
+        // A tag begins a pull, and a client without a login would get a new token for that.
+        if caller.credential == Credential::Anonymous && matches!(resource, Resource::Manifest(Version::Tag(_))) {
+            caller.logged_in = call.started.into_std();
+        }
         let namespace = call.parameter("ns");
         let (upstream, repository) = self
             .upstreams
             .resolve(namespace.as_deref(), name)
             .map_err(|error| Failure::from_error(&error, "NAME_UNKNOWN"))?;
-        let scope = Scope::new(upstream, repository, credential, &self.sealer)
+        let scope = Scope::new(upstream, repository, caller, &self.sealer)
             .map_err(|error| Failure::new(StatusCode::BAD_REQUEST, "NAME_INVALID", error.to_string()))?;
         trace.image = Some(match resource {
             Resource::Manifest(Version::Tag(tag)) => scope.name_with(":", tag),
@@ -159,18 +176,17 @@ impl Api {
 
         // Each pull of a private image begins without credentials. That needs no trip to the upstream, as long as the
         // client is sure to come back with a token, which is then asked about like any other.
-        if self.logins.will_fetch_token(call) && self.mirror.needs_login(&scope) {
+        if self.logins.will_fetch_token(call) && self.mirror.permits().needs_login(&scope) {
             return Err(Failure::unauthorized("this repository needs a login"));
         }
         let is_read = matches!(call.head.method, Method::GET | Method::HEAD);
-        let trust = self.trust_for(call, resource);
-        let response = match (resource, &self.pushes) {
+        trace.asker = call.asker(&self.nodes).filter(|_| is_read && !self.is_pusher(call, resource));
+        let trust = self.trust_for(call, resource, trace);
+        let answer = match (resource, &self.pushes) {
             (Resource::Manifest(version), _) if is_read => {
-                trace.asker = call.asker(&self.nodes);
                 manifests::get(&self.mirror, &self.refusals, call, &scope, version, trust, trace).await
             }
             (Resource::Blob(digest), _) if is_read => {
-                trace.asker = call.asker(&self.nodes);
                 Box::pin(blobs::get(&self.mirror, call, &scope, digest, trust, trace)).await
             }
             (Resource::Tags, _) if is_read => Box::pin(self.listings.tags(call, &scope)).await,
@@ -189,27 +205,33 @@ impl Api {
                 Box::pin(pushes.put_manifest(call, &scope, name, version, body, trace)).await
             }
             (_, Some(_)) => Err(Failure::unsupported("the gateway passes on pushes, and nothing else that writes")),
-        }?;
+        };
+        let response = answer.map_err(|failure| self.logins.challenge_in_place_of(failure, call, &scope))?;
         Ok(match namespace {
             Some(namespace) => response.with(NAMESPACE, &*namespace),
             None => response,
         })
     }
 
-    /// A pusher skips what a HEAD says is there, so that must not come from the cache.
-    fn trust_for(&self, call: &Call<'_>, resource: &Resource<'_>) -> Trust {
+    /// A node's containerd can push too. It sends HEAD for a pull only to resolve a name, and then accepts every type.
+    /// When it pushes, it names the one type that it has.
+    fn is_pusher(&self, call: &Call<'_>, resource: &Resource<'_>) -> bool {
         if self.pushes.is_none() || !call.is_head() {
-            return Trust::WhileFresh;
+            return false;
         }
-        // A node's containerd sends HEAD only to resolve a tag, and then accepts every type. When it pushes, it names
-        // the one type that it has. Docker names containerd later in its User-Agent, and pushes through it too.
         let names_one_type =
             call.header(header::ACCEPT).is_some_and(|types| types.matches("application/").count() == 1);
-        let is_node = call.user_agent().starts_with("containerd/");
-        if is_node && matches!(resource, Resource::Manifest(_)) && !names_one_type {
-            Trust::WhileFresh
+        names_one_type || !matches!(resource, Resource::Manifest(_))
+    }
+
+    /// A pusher skips what a HEAD says is there, and copies what a tag says. At a gateway, anyone but a node that is
+    /// pulling may be one.
+    fn trust_for(&self, call: &Call<'_>, resource: &Resource<'_>, trace: &Trace) -> Trust {
+        let may_be_acted_on = call.is_head() || matches!(resource, Resource::Manifest(Version::Tag(_)));
+        if self.pushes.is_some() && may_be_acted_on && trace.asker.is_none() {
+            Trust::Never
         } else {
-            Trust::OnlyInOutage
+            Trust::AsConfigured
         }
     }
 

@@ -17,6 +17,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use super::call::Call;
 use super::reply::{Answer, Failure, Reply, Response};
 use crate::permits::Scope;
+use crate::upstream::retry::Effort;
 use crate::upstream::{self, evidence};
 
 const MAX_LISTING_BYTES: usize = 16 << 20;
@@ -27,8 +28,11 @@ const MAX_LARGE_LISTINGS: usize = 6;
 const MAX_LARGE_LISTINGS_OF_A_REPOSITORY: usize = 2;
 const MAX_REPOSITORIES: u64 = 1024;
 const TURN_TIMEOUT: Duration = Duration::from_secs(60);
+/// Marks a link as the upstream's own. What its `n` and `last` mean is then the upstream's affair.
+const UPSTREAMS_LINK: &str = "paged-upstream";
 
 pub(super) struct Listings {
+    silence_limit: Duration,
     turns: Arc<Semaphore>,
     turns_by_repository: moka::sync::Cache<Arc<str>, Arc<Semaphore>>,
 }
@@ -47,9 +51,10 @@ impl AsRef<[u8]> for Page {
 }
 
 impl Listings {
-    pub(super) fn new() -> Self {
+    pub(super) fn new(silence_limit: Duration) -> Self {
         let lru = moka::policy::EvictionPolicy::lru();
         Self {
+            silence_limit,
             turns: Arc::new(Semaphore::new(MAX_LARGE_LISTINGS)),
             turns_by_repository: moka::sync::Cache::builder()
                 .max_capacity(MAX_REPOSITORIES)
@@ -59,14 +64,11 @@ impl Listings {
     }
 
     pub(super) async fn tags(&self, call: &Call<'_>, scope: &Scope) -> Answer {
-        let count = call.parameter("n").map(|count| count.parse::<usize>()).transpose();
-        let count =
-            count.map_err(|_| Failure::new(StatusCode::BAD_REQUEST, "UNSUPPORTED", "n must be a whole number"))?;
-        let last = call.parameter("last").map(Cow::into_owned);
+        let wanted = Paging::wanted_by(call)?;
         let name = call.head.uri.path().trim_start_matches("/v2/").trim_end_matches("/tags/list").to_owned();
         let page = as_caller(scope, |repository| self.page(repository, call, scope, "tags/list", "tag list")).await;
         let page = page.map_err(|error| Failure::from_error(&error, "NAME_UNKNOWN"))?;
-        let page = edited(page, move |page| page_of_tags(page, &name, count, last.as_deref())).await?;
+        let page = edited(page, move |page| page_of_tags(page, &name, wanted)).await?;
         Ok(respond(page, "application/json", call))
     }
 
@@ -83,12 +85,18 @@ impl Listings {
         let path = &format!("referrers/{digest}");
         let page = as_caller(scope, |repository| async move {
             match self.page(repository.clone(), call, scope, path, "list of referrers").await {
-                Err(error) if error.kind() == ErrorKind::NotFound => from_fallback_tag(&repository, digest).await,
+                Err(error) if error.kind() == ErrorKind::NotFound => {
+                    from_fallback_tag(&repository, digest, &self.effort()).await
+                }
                 page => page,
             }
         });
         let page = page.await.map_err(|error| Failure::from_error(&error, "NAME_UNKNOWN"))?;
         respond_with_referrers(page, call).await
+    }
+
+    fn effort(&self) -> Effort {
+        Effort::new(self.silence_limit, true)
     }
 
     async fn page(
@@ -101,10 +109,10 @@ impl Listings {
     ) -> Result<Page, Error> {
         let mut url = repository.url(path).await?;
         // Paging parameters differ between registries, so all but ours go along.
-        for (key, value) in call.parameters().filter(|(key, _)| key != "ns") {
+        for (key, value) in call.parameters().filter(|(key, _)| key != "ns" && key != UPSTREAMS_LINK) {
             url.query_pairs_mut().append_pair(&key, &value);
         }
-        let mut response = upstream::retry::quickly(|| repository.send(Request::new(Method::GET, url.clone()))).await?;
+        let mut response = self.effort().retry(|| repository.send(Request::new(Method::GET, url.clone()))).await?;
         response.decode();
         let mut page = Page { body: Vec::new(), next: next_query(&response), turn: None };
         while let Some(chunk) = response.chunk().await? {
@@ -137,9 +145,9 @@ fn next_query(response: &registry::Response) -> Option<String> {
     Some(link.split_once('>')?.0.split_once('?')?.1.to_owned())
 }
 
-async fn from_fallback_tag(repository: &Repository, digest: &Digest) -> Result<Page, Error> {
+async fn from_fallback_tag(repository: &Repository, digest: &Digest, effort: &Effort) -> Result<Page, Error> {
     let tag = Version::Tag(format!("{}-{}", digest.algorithm(), &digest.hex()[..64]));
-    let body = match upstream::manifest::fetch(repository, &tag).await {
+    let body = match upstream::manifest::fetch(repository, &tag, effort).await {
         Ok(index) => index.bytes().to_vec(),
         Err(error) if error.kind() == ErrorKind::NotFound => {
             json!({"schemaVersion": 2, "mediaType": media_type::OCI_INDEX, "manifests": []}).to_string().into()
@@ -178,8 +186,28 @@ struct TagList<'a> {
     tags: Option<Vec<&'a str>>,
 }
 
+/// The page of a tag list that a client has asked for, in the terms of the specification.
+struct Paging {
+    count: Option<usize>,
+    last: Option<String>,
+}
+
+impl Paging {
+    /// `None` if the client is following a link of the upstream's.
+    fn wanted_by(call: &Call<'_>) -> Result<Option<Self>, Failure> {
+        if call.parameter(UPSTREAMS_LINK).is_some() {
+            return Ok(None);
+        }
+        let count = call.parameter("n").map(|count| count.parse::<usize>()).transpose();
+        let count =
+            count.map_err(|_| Failure::new(StatusCode::BAD_REQUEST, "UNSUPPORTED", "n must be a whole number"))?;
+        // GHCR takes 0 for its default size. A registry that takes it for none sends none.
+        Ok(Some(Self { count: count.filter(|count| *count > 0), last: call.parameter("last").map(Cow::into_owned) }))
+    }
+}
+
 /// Makes `page` the one that was asked for. `None` if it is no tag list.
-fn page_of_tags(page: &mut Page, name: &str, count: Option<usize>, last: Option<&str>) -> Option<()> {
+fn page_of_tags(page: &mut Page, name: &str, wanted: Option<Paging>) -> Option<()> {
     let list: TagList<'_> = serde_json::from_slice(&page.body).ok()?;
     if list.name.is_none() && list.tags.is_none() {
         return None;
@@ -187,9 +215,13 @@ fn page_of_tags(page: &mut Page, name: &str, count: Option<usize>, last: Option<
     let mut tags = list.tags.unwrap_or_default();
     // Some registries, docker-registry 2 among them, ignore paging and send everything. Others page in an order of
     // their own or by opaque tokens, so `last` is applied here only where the answer shows that it was ignored.
-    if page.next.is_none() {
+    if let Some(next) = &mut page.next {
+        if url::form_urlencoded::parse(next.as_bytes()).any(|(key, _)| key == "n") {
+            next.push_str(&format!("&{UPSTREAMS_LINK}=1"));
+        }
+    } else if let Some(Paging { count, last }) = wanted {
         let has_too_many = count.is_some_and(|count| tags.len() > count);
-        if let Some(last) = last
+        if let Some(last) = last.as_deref()
             && (has_too_many || tags.contains(&last))
         {
             tags.retain(|tag| *tag > last);

@@ -1,12 +1,10 @@
 //! The push gateway: blobs stream through as the caller, and a manifest is checked before it takes a tag.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::TryStreamExt;
 use http::{HeaderName, Method, StatusCode, header};
-use http_body_util::BodyExt;
-use hyper::body::{Body, Incoming};
 use imgcompat_scanner::oci::{Digest, Document, Version};
 use imgcompat_scanner::registry::{self, ByteStream, Request};
 use imgcompat_scanner::text::size;
@@ -16,6 +14,7 @@ use url::Url;
 use super::call::{Call, Trace};
 use super::reply::{Answer, Failure, Reply, Response};
 use crate::access::Sealer;
+use crate::budget::{Budget, Share};
 use crate::gate::Gate;
 use crate::mirror::{Decision, Mirror};
 use crate::permits::Scope;
@@ -31,7 +30,7 @@ pub(super) struct Pushes {
     pub(super) mirror: Arc<Mirror>,
     pub(super) upstreams: Arc<Upstreams>,
     pub(super) sealer: Arc<Sealer>,
-    pub(super) idle_timeout: Duration,
+    pub(super) budget: Arc<Budget>,
 }
 
 impl Pushes {
@@ -42,16 +41,16 @@ impl Pushes {
         scope: &Scope,
         name: &str,
         session: Option<&str>,
-        body: Incoming,
+        body: Option<ByteStream>,
     ) -> Answer {
         let failed = |error| upstream_failure(&error, "BLOB_UPLOAD_UNKNOWN", "BLOB_UPLOAD_INVALID");
         // The upstream's URL for an upload travels sealed, so a client can neither read it nor choose it.
         let purpose = format!("upload {}", scope.full_name());
         let mount = self.mount(call, scope);
-        let repository = scope.writer(mount.as_ref().map(|(_, from)| from.as_str()));
+        let mut repository = scope.writer(mount.as_ref().map(|(_, from)| from.as_str()));
         let mut url = match session {
             Some(session) => {
-                self.sealer.open(&purpose, session).and_then(|url| Url::parse(&url).ok()).ok_or_else(|| {
+                self.sealer.open(&purpose, session).and_then(|(url, _)| Url::parse(&url).ok()).ok_or_else(|| {
                     Failure::new(
                         StatusCode::NOT_FOUND,
                         "BLOB_UPLOAD_UNKNOWN",
@@ -70,13 +69,15 @@ impl Pushes {
             url.query_pairs_mut().append_pair("digest", digest);
         }
         let mut request = Request::new(call.head.method.clone(), url);
-        if !body.is_end_stream() {
+        if let Some(body) = body {
             for name in REQUEST_HEADERS {
                 if let Some(value) = call.head.headers.get(&name) {
                     request = request.header(name, value);
                 }
             }
-            request = request.stream(self.stream_of(body));
+            request = request.stream(body);
+            // The body can be sent only once, so it goes with a token that the upstream cannot have dropped yet.
+            repository = repository.logged_in_at(Instant::now());
         }
         let answer = repository.send(request).await.and_then(from_registry).map_err(failed)?;
 
@@ -107,7 +108,7 @@ impl Pushes {
         scope: &Scope,
         name: &str,
         version: &Version,
-        body: Incoming,
+        body: Option<ByteStream>,
         trace: &mut Trace,
     ) -> Answer {
         let failed = |error| upstream_failure(&error, "NAME_UNKNOWN", "MANIFEST_INVALID");
@@ -115,9 +116,9 @@ impl Pushes {
             Version::Tag(tag) => (Some(tag.clone()), None),
             Version::Digest(digest) => (None, Some(digest)),
         };
-        let document =
-            Document::decode(self.manifest_bytes(body).await?.into(), call.header(header::CONTENT_TYPE), expected)
-                .map_err(|error| Failure::new(StatusCode::BAD_REQUEST, "DIGEST_INVALID", error.to_string()))?;
+        let (bytes, _shares) = self.manifest_bytes(body).await?;
+        let document = Document::decode(bytes.into(), call.header(header::CONTENT_TYPE), expected)
+            .map_err(|error| Failure::new(StatusCode::BAD_REQUEST, "DIGEST_INVALID", error.to_string()))?;
         // A push by digest can take tags too.
         let extra_tags: Vec<String> =
             call.parameters().filter(|(key, _)| key == "tag").map(|(_, tag)| tag.into_owned()).collect();
@@ -136,33 +137,30 @@ impl Pushes {
         let content_type = call.header(header::CONTENT_TYPE).unwrap_or(document.media_type());
         let request =
             Request::new(Method::PUT, url).header(header::CONTENT_TYPE, content_type).body(document.bytes().clone());
-        let answer = repository.send(request).await.and_then(from_registry).map_err(failed)?;
-        self.mirror.forget_tags(scope, &tags).await;
+        let answer = self.mirror.writing(scope, &tags, repository.send(request)).await;
+        let answer = answer.and_then(from_registry).map_err(failed)?;
         Ok(relayed(&answer)
             .with(header::LOCATION, call.link(&format!("/v2/{name}/manifests/{}", document.digest()), [])))
     }
 
-    async fn manifest_bytes(&self, body: Incoming) -> Result<Vec<u8>, Failure> {
-        let (mut stream, mut bytes) = (self.stream_of(body), Vec::new());
+    /// The bytes, and their shares of the budget.
+    async fn manifest_bytes(&self, body: Option<ByteStream>) -> Result<(Vec<u8>, Vec<Share>), Failure> {
+        let (mut bytes, mut shares) = (Vec::new(), Vec::new());
+        let Some(mut chunks) = body else { return Ok((bytes, shares)) };
         let broken = |error: Error| Failure::new(StatusCode::BAD_REQUEST, "MANIFEST_INVALID", error.to_string());
-        while let Some(chunk) = stream.try_next().await.map_err(broken)? {
+        while let Some(chunk) = chunks.try_next().await.map_err(broken)? {
+            let room = bytes.capacity();
             bytes.extend_from_slice(&chunk);
             if bytes.len() as u64 > limits::MANIFEST_BYTES {
                 let message = format!("the manifest is over the limit of {}", size(limits::MANIFEST_BYTES));
                 return Err(Failure::new(StatusCode::PAYLOAD_TOO_LARGE, "SIZE_INVALID", message));
             }
+            if bytes.capacity() > room {
+                let share = self.budget.take(bytes.capacity() - room).await;
+                shares.push(share.map_err(|error| Failure::unavailable(error.to_string()))?);
+            }
         }
-        Ok(bytes)
-    }
-
-    fn stream_of(&self, body: Incoming) -> ByteStream {
-        let timeout = self.idle_timeout;
-        let next = move |mut chunks: http_body_util::BodyDataStream<Incoming>| async move {
-            let chunk = tokio::time::timeout(timeout, chunks.try_next()).await.ok().and_then(Result::ok);
-            let chunk = chunk.ok_or_else(|| Error::new(ErrorKind::Invalid, "the client stopped sending"))?;
-            Ok(chunk.map(|chunk| (chunk, chunks)))
-        };
-        stream::try_unfold(body.into_data_stream(), next).boxed()
+        Ok((bytes, shares))
     }
 }
 
@@ -202,9 +200,8 @@ fn upstream_failure(error: &Error, unknown_code: &'static str, invalid_code: &'s
         (ErrorKind::Invalid, Some(status), _) if status.is_client_error() => {
             Failure::new(status, invalid_code, error.to_string())
         }
-        (ErrorKind::Forbidden, _, Some((_, reason))) => {
-            Failure::denied(format!("the upstream registry denies access: {reason}"))
-        }
+        (ErrorKind::Forbidden, _, Some((_, reason))) => Failure::from_error(error, unknown_code)
+            .with_message(format!("the upstream registry denies access: {reason}")),
         // The upstream is a gateway too.
         (ErrorKind::Rejected, ..) => Failure::denied(format!("imgcompat: {error}")),
         _ => Failure::from_error(error, unknown_code),

@@ -78,6 +78,16 @@ pub(super) struct Failure {
     pub(super) cause: Option<String>,
     retry_after: Option<Duration>,
     has_usual_phrase: bool,
+    pub(super) source: Source,
+}
+
+/// Who has failed a request.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Source {
+    Mirror,
+    Upstream,
+    /// The upstream's token service, which turned the caller's login down.
+    TokenService,
 }
 
 impl Failure {
@@ -89,6 +99,7 @@ impl Failure {
             cause: None,
             retry_after: None,
             has_usual_phrase: false,
+            source: Source::Mirror,
         }
     }
 
@@ -138,7 +149,17 @@ impl Failure {
         };
         let is_limited = error.kind() == ErrorKind::RateLimited;
         let retry_after = error.retry_after().or(is_limited.then_some(Duration::from_secs(1)));
-        Self { retry_after, cause: Some(error.to_string()), ..failure }
+        let source = match error.status() {
+            _ if error.is_login_rejected() => Source::TokenService,
+            Some(_) => Source::Upstream,
+            None => Source::Mirror,
+        };
+        Self { retry_after, source, cause: Some(error.to_string()), ..failure }
+    }
+
+    /// The same with a message for the client, where that may hear more than the usual one.
+    pub(super) fn with_message(self, message: String) -> Self {
+        Self { message, ..self }
     }
 
     /// Keeps the message out of the status line.

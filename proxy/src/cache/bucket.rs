@@ -1,6 +1,6 @@
 //! Object storage that replicas share behind their own disks. It holds bytes and hints, never permission.
 //!
-//! Nothing here can fail a pull: every failure counts as a miss, and rests the bucket for a while.
+//! Nothing here can fail a pull: a read that fails counts as a miss, and rests the bucket for a while.
 
 use std::fs::File;
 use std::ops::Range;
@@ -32,6 +32,8 @@ const BLOCK_TIME: Duration = Duration::from_secs(1);
 const MAX_LAG: Duration = Duration::from_secs(2);
 const REST: Duration = Duration::from_secs(10);
 const MAX_UPLOADS: usize = 2;
+/// An upload that fails is tried again after each of these.
+const UPLOAD_DELAY_SECONDS: [u64; 7] = [1, 2, 5, 15, 60, 300, 1800];
 const MAX_HINT_BYTES: u64 = 256;
 const MAX_CHECKSUMS_BYTES: u64 = 4 << 20;
 
@@ -97,9 +99,14 @@ impl Bucket {
         }))
     }
 
-    pub(super) fn note_failure(&self, error: &Error) {
+    fn report(&self, error: &Error) {
         tracing::warn!(%error, "the bucket failed; going on without it");
         self.metrics.bucket.count("failed");
+    }
+
+    /// A read has failed. A write that does says nothing about reads, since their permissions differ.
+    pub(super) fn note_failure(&self, error: &Error) {
+        self.report(error);
         // One damaged object says nothing about the others.
         if error.kind() != ErrorKind::Invalid {
             *lock(&self.resting_until) = Instant::now() + REST;
@@ -115,8 +122,10 @@ impl Bucket {
         outcome.inspect_err(|error| self.note_failure(error)).ok()
     }
 
-    pub(super) async fn find(self: &Arc<Self>, digest: &Digest) -> Option<BucketBlob> {
-        let size = self.quickly(self.storage.size(blob_key(digest))).await.flatten().filter(|size| *size > 0);
+    /// An object that has not the size which a manifest lists is a miss, and will be replaced.
+    pub(super) async fn find(self: &Arc<Self>, digest: &Digest, listed_size: Option<u64>) -> Option<BucketBlob> {
+        let size = self.quickly(self.storage.size(blob_key(digest))).await.flatten();
+        let size = size.filter(|size| *size > 0 && listed_size.is_none_or(|listed| listed == *size));
         self.metrics.bucket.count(if size.is_some() { "hit" } else { "miss" });
         let size = size?;
         let mut checksums = None;
@@ -140,18 +149,29 @@ impl Bucket {
     /// Copies a cached blob to the bucket in the background, unless it is evicted first.
     pub(super) fn upload_later(self: &Arc<Self>, store: Arc<Store>, digest: Digest, upload: Upload) {
         let bucket = Arc::clone(self);
-        self.tasks.spawn(self.pending_uploads.track_future(async move {
-            let _turn = bucket.uploading.acquire().await;
-            let wanted = digest.clone();
-            let prepare = move || {
-                let object = store.get(&wanted)?;
-                Some((Checksums::of(&object.file, &wanted, object.size).ok()?, object))
-            };
-            let Ok(Some((checksums, object))) = bucket.tasks.blocking(prepare).await else { return };
-            if let Err(error) = bucket.upload(&digest, object.file, object.size, &checksums, upload).await {
-                bucket.note_failure(&error);
+        let mut pending = self.pending_uploads.token();
+        self.tasks.spawn(async move {
+            let mut delays = UPLOAD_DELAY_SECONDS.into_iter();
+            while let Err(error) = bucket.upload_from(&store, &digest, upload).await {
+                bucket.report(&error);
+                // A mirror that is stopping waits for an attempt, and not for the next.
+                drop(pending);
+                let Some(seconds) = delays.next() else { return };
+                tokio::time::sleep(Duration::from_secs(seconds)).await;
+                pending = bucket.pending_uploads.token();
             }
-        }));
+        });
+    }
+
+    async fn upload_from(&self, store: &Arc<Store>, digest: &Digest, upload: Upload) -> Result<(), Error> {
+        let _turn = self.uploading.acquire().await;
+        let (store, wanted) = (Arc::clone(store), digest.clone());
+        let prepare = move || {
+            let object = store.get(&wanted)?;
+            Some((Checksums::of(&object.file, &wanted, object.size).ok()?, object))
+        };
+        let Ok(Some((checksums, object))) = self.tasks.blocking(prepare).await else { return Ok(()) };
+        self.upload(digest, object.file, object.size, &checksums, upload).await
     }
 
     /// The checksums go first, so that whoever finds the blob finds them too.
@@ -180,7 +200,8 @@ impl Bucket {
 
     /// Tells the other replicas a digest to look at for `name`. Returns whether that worked.
     pub(crate) async fn put_hint(&self, name: &str, digest: &Digest) -> bool {
-        self.quickly(self.storage.write(hint_key(name), once(digest.to_string()))).await.is_some()
+        let write = async { Ok(self.storage.write(hint_key(name), once(digest.to_string())).await) };
+        self.quickly(write).await.is_some_and(|written| written.inspect_err(|error| self.report(error)).is_ok())
     }
 
     pub(crate) async fn hint(&self, name: &str) -> Option<Digest> {
@@ -192,6 +213,11 @@ impl BucketBlob {
     /// Whether what its readers give is known to be right.
     pub(super) fn has_checksums(&self) -> bool {
         self.checksums.is_some()
+    }
+
+    /// Its size, if the checksums bear that out.
+    pub(super) fn sure_size(&self) -> Option<u64> {
+        self.has_checksums().then_some(self.size)
     }
 
     pub(super) fn reader(&self) -> BucketReader<'_> {

@@ -4,9 +4,14 @@ use bytes::Bytes;
 use imgcompat_scanner::Error;
 use imgcompat_scanner::oci::{Digest, Hasher};
 
+use crate::budget::Share;
 use crate::upstream::BlobReader;
 
+/// What hyper reads ahead from the upstream, and the piece that is on its way to the client.
+pub(super) const BUFFER_BYTES: u64 = 704 << 10;
+
 pub(super) struct Direct {
+    _share: Share,
     reader: BlobReader,
     /// Only a client that reads all of the blob can be protected by its digest.
     check: Option<Check>,
@@ -28,8 +33,8 @@ pub(super) enum Next {
 }
 
 impl Direct {
-    pub(super) fn new(reader: BlobReader, check: Option<Check>) -> Self {
-        Self { reader, check }
+    pub(super) fn new(reader: BlobReader, check: Option<Check>, share: Share) -> Self {
+        Self { _share: share, reader, check }
     }
 
     pub(super) async fn next(&mut self) -> Result<Next, Error> {

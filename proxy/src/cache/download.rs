@@ -17,7 +17,8 @@ use super::bucket::{Bucket, BucketBlob, Upload};
 use super::fill::{Download, State, mismatch};
 use super::setbacks::Setbacks;
 use super::store::Store;
-use super::transfer::{Fault, GROWTH_BYTES, MAX_CONNECTIONS, RangeReader, Split, Transfer};
+use super::transfer::{Fault, MAX_CONNECTIONS, RangeReader, Split, Transfer};
+use crate::budget::Budget;
 use crate::lock;
 use crate::metrics::Metrics;
 use crate::tasks::Tasks;
@@ -31,6 +32,8 @@ const READ_AHEAD_TIME: Duration = Duration::from_millis(200);
 /// A node falls back from wrong bytes only if it has got none of them, so a blob that will soon be whole is held back.
 const MAX_HELD_BYTES: u64 = 4 << 20;
 const HOLD_TIME: Duration = Duration::from_millis(500);
+/// What a download holds while it reads ahead in its first answer.
+const READ_AHEAD_SHARE: usize = 4 * READ_AHEAD_BYTES as usize;
 /// Over all fills, which bounds their buffers.
 const MAX_EXTRA_CONNECTIONS: usize = 40;
 
@@ -38,7 +41,8 @@ const MAX_EXTRA_CONNECTIONS: usize = 40;
 pub(super) struct Resources {
     pub(super) store: Arc<Store>,
     pub(super) bucket: Option<Arc<Bucket>>,
-    pub(super) setbacks: Arc<Setbacks>,
+    pub(super) setbacks: Setbacks,
+    pub(super) budget: Arc<Budget>,
     pub(super) metrics: Arc<Metrics>,
     pub(super) tasks: Tasks,
     large_fills: Arc<Semaphore>,
@@ -50,13 +54,15 @@ impl Resources {
         store: Arc<Store>,
         bucket: Option<Arc<Bucket>>,
         max_fills: usize,
+        budget: Arc<Budget>,
         tasks: Tasks,
         metrics: Arc<Metrics>,
     ) -> Self {
         Self {
             store,
             bucket,
-            setbacks: Arc::new(Setbacks::new()),
+            setbacks: Setbacks::new(),
+            budget,
             metrics,
             tasks,
             large_fills: Arc::new(Semaphore::new(max_fills.min(Semaphore::MAX_PERMITS))),
@@ -100,13 +106,7 @@ impl Job {
     pub(super) async fn run(&self, start: Start) -> State {
         let end = match start {
             Start::Request => self.request().await,
-            Start::Bucket(blob) => match self.reserve(Some(blob.size)).await {
-                Ok((transfer, _turn)) => {
-                    self.try_sources(transfer, [Source::Bucket(blob), Source::Upstream(None)], Publish::AsTheyArrive)
-                        .await
-                }
-                Err(cause) => self.uncached(Some(blob.size), &cause),
-            },
+            Start::Bucket(blob) => self.borrow_from_bucket(blob).await,
             Start::Paused(transfer) => {
                 self.try_sources(transfer, [Source::Upstream(None)], Publish::AsTheyArrive).await
             }
@@ -133,7 +133,30 @@ impl Job {
         if self.upstream().listed_size.is_some() { Split::MiddlingToo } else { Split::OnlyLarge }
     }
 
+    async fn borrow_from_bucket(&self, blob: BucketBlob) -> State {
+        let (transfer, turn) = match self.reserve(Some(blob.size), blob.size).await {
+            Ok(reserved) => reserved,
+            Err(cause) => return self.uncached(blob.sure_size().or(self.upstream().listed_size), &cause),
+        };
+        if blob.has_checksums() {
+            return self
+                .try_sources(transfer, [Source::Bucket(blob), Source::Upstream(None)], Publish::AsTheyArrive)
+                .await;
+        }
+        if self.read_bucket(&transfer, &blob).await.is_ok_and(|size| size == blob.size) {
+            return self.keep(transfer, blob.size, Some(Upload::Checksums)).await;
+        }
+        // Nothing has been sent on, and even the object's length may be wrong.
+        transfer.discard().await;
+        drop(turn);
+        self.request().await
+    }
+
     async fn request(&self) -> State {
+        let _share = match self.resources.budget.take(READ_AHEAD_SHARE).await {
+            Ok(share) => share,
+            Err(error) => return State::Failed(error),
+        };
         let is_suspect = self.resources.setbacks.is_suspect(self.digest(), &self.download.owner);
         let mut body = match self.first_answer(is_suspect).await {
             Ok(body) => body,
@@ -143,7 +166,12 @@ impl Job {
             Ok(appraisal) => appraisal,
             Err(error) => return State::Failed(error),
         };
-        match self.reserve(size).await {
+        let sure_bytes = match (body.size, self.upstream().listed_size) {
+            (Some(stated), Some(listed)) => stated.min(listed),
+            (Some(stated), None) => stated,
+            (None, _) => 0,
+        };
+        match self.reserve(size, sure_bytes).await {
             Ok((transfer, _turn)) => {
                 self.try_sources(transfer, [Source::Upstream(Some(Box::new(body)))], publish).await
             }
@@ -180,6 +208,8 @@ impl Job {
             // The upstream may not let it be resumed, and a small blob is no long wait.
             Some(..=SMALL_BLOB_BYTES) if has_broken_off => Publish::OnceVerified,
             Some(..=MAX_HELD_BYTES) if !body.is_partial() => Publish::AfterHold,
+            // Only a manifest gives the size, which a client is told with the first byte.
+            Some(_) if body.size.is_none() => Publish::AfterHold,
             _ => Publish::AsTheyArrive,
         };
         Ok((size, publish))
@@ -225,20 +255,24 @@ impl Job {
     }
 
     /// Room on disk, and for a large blob one of `max-fills` turns. Neither is waited for.
-    async fn reserve(&self, size: Option<u64>) -> io::Result<(Transfer, Option<OwnedSemaphorePermit>)> {
+    ///
+    /// Anyone can push a manifest, so only `bytes` are set aside for a blob of `size`, and the rest as it arrives.
+    async fn reserve(&self, size: Option<u64>, bytes: u64) -> io::Result<(Transfer, Option<OwnedSemaphorePermit>)> {
         let resources = &self.resources;
         let mut turn = None;
         if size.is_none_or(|size| size > SMALL_BLOB_BYTES) {
             let acquired = Arc::clone(&resources.large_fills).try_acquire_owned();
             turn = Some(acquired.map_err(|_| io::Error::other("max-fills layers are being cached already"))?);
         }
-        let store = Arc::clone(&resources.store);
-        let setbacks = Arc::clone(&resources.setbacks);
+        if size.is_some_and(|size| size > resources.store.capacity()) {
+            return Err(io::Error::other("it does not fit in the cache"));
+        }
+        let shared = Arc::clone(resources);
         let digest = self.digest().clone();
         let reserve = move || {
-            let bytes = size.unwrap_or(GROWTH_BYTES);
+            let Resources { store, setbacks, .. } = &*shared;
             let first_try = store.reserve(&digest, bytes);
-            if first_try.is_ok() || bytes > store.capacity() {
+            if first_try.is_ok() {
                 return first_try;
             }
             let dropped = setbacks.drop_paused();
@@ -264,10 +298,7 @@ impl Job {
         let mut last_fault = Fault::Mismatch;
         for source in sources {
             let (outcome, upload) = match source {
-                Source::Bucket(blob) => {
-                    let upload = if blob.has_checksums() { None } else { Some(Upload::Checksums) };
-                    (self.read_bucket(&transfer, &blob).await, upload)
-                }
+                Source::Bucket(blob) => (self.read_bucket(&transfer, &blob).await, None),
                 Source::Upstream(body) => {
                     (self.read_upstream(&transfer, body, publish).await, Some(Upload::Everything))
                 }
@@ -297,9 +328,6 @@ impl Job {
         };
         if let Some(bucket) = &self.resources.bucket {
             bucket.note_failure(&error);
-        }
-        if publish == Publish::OnceVerified {
-            transfer.start_over();
         }
         outcome
     }

@@ -12,8 +12,8 @@ use imgcompat_scanner::Error;
 use imgcompat_scanner::oci::Hasher;
 use imgcompat_scanner::registry::ByteStream;
 
-/// Each client that is not served by `sendfile` holds about two of these.
-const COPY_BYTES: u64 = 128 << 10;
+/// Copying in larger pieces is no faster.
+pub(crate) const COPY_BYTES: u64 = 128 << 10;
 const HASH_STEP_BYTES: u64 = 16 << 20;
 
 /// The next part of a blob. A part on disk is not read here, so that the server can send it without a copy.
@@ -51,10 +51,10 @@ impl FileRange {
         self.range.end - self.range.start
     }
 
-    /// A copy of the first bytes. The range must not be empty.
-    pub(crate) async fn read_some(&self) -> Result<Bytes, Error> {
+    /// A copy of the first bytes, up to `max_bytes`. The range must not be empty.
+    pub(crate) async fn read_some(&self, max_bytes: u64) -> Result<Bytes, Error> {
         let offset = self.range.start;
-        let mut buffer = vec![0; self.len().min(COPY_BYTES) as usize];
+        let mut buffer = vec![0; self.len().min(max_bytes) as usize];
         // Handing a read to another thread costs more than copying what is already in memory.
         let count = read_without_waiting(&self.file, &mut buffer, offset);
         if count > 0 {
@@ -72,7 +72,7 @@ impl FileRange {
             if part.range.is_empty() {
                 return Ok(None);
             }
-            let bytes = part.read_some().await?;
+            let bytes = part.read_some(COPY_BYTES).await?;
             part.range.start += bytes.len() as u64;
             Ok(Some((bytes, part)))
         };

@@ -134,6 +134,10 @@ impl Fill {
         matches!(*self.state.borrow(), State::Whole { .. })
     }
 
+    pub(super) fn is_under_way(&self) -> bool {
+        matches!(*self.state.borrow(), State::Waiting | State::Arriving { .. })
+    }
+
     /// Whether its followers get nothing but what the upstream sends to each of them.
     pub(crate) fn is_uncached(&self) -> bool {
         matches!(*self.state.borrow(), State::Uncached { .. })

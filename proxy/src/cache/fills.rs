@@ -14,6 +14,7 @@ use super::fill::{Download, Fill, Owner, Provenance, State};
 use super::follow::Follower;
 use super::integrity::Integrity;
 use super::store::Store;
+use crate::budget::Budget;
 use crate::lock;
 use crate::metrics::Metrics;
 use crate::tasks::Tasks;
@@ -50,12 +51,13 @@ impl Cache {
         store: Arc<Store>,
         bucket: Option<Arc<Bucket>>,
         max_fills: usize,
+        budget: Arc<Budget>,
         tasks: Tasks,
         metrics: Arc<Metrics>,
     ) -> Arc<Self> {
         Arc::new(Self {
             integrity: Integrity::new(Arc::clone(&store), tasks.clone()),
-            resources: Arc::new(Resources::new(store, bucket, max_fills, tasks, metrics)),
+            resources: Arc::new(Resources::new(store, bucket, max_fills, budget, tasks, metrics)),
             running: Arc::default(),
         })
     }
@@ -84,11 +86,6 @@ impl Cache {
         running.get(digest)?.iter().max_by_key(|fill| (fill.readable() > 0, is_own(fill), fill.readable())).cloned()
     }
 
-    /// A flowing download all of whose bytes answer `owner`'s own requests.
-    pub(crate) fn own_download(&self, digest: &Digest, owner: &Owner) -> Option<Fill> {
-        self.running_fill(digest, Some(owner)).filter(|fill| fill.readable() > 0 && fill.is_own_request_of(owner))
-    }
-
     pub(crate) async fn look_up(&self, upstream: &BlobSource, owner: &Owner) -> Lookup {
         let digest = &upstream.digest;
         let resources = &self.resources;
@@ -102,7 +99,7 @@ impl Cache {
         }
         if let Some(bucket) = &resources.bucket
             && !resources.setbacks.is_suspect(digest, owner)
-            && let Some(blob) = bucket.find(digest).await
+            && let Some(blob) = bucket.find(digest, upstream.listed_size).await
         {
             return Lookup::AtHand(Stock(Some(blob)));
         }
@@ -126,7 +123,7 @@ impl Cache {
         if let Some(fill) = self.find(digest, Some(owner)).await {
             return Ok(Some(fill));
         }
-        let bucket_size = stock.0.as_ref().map(|blob| blob.size);
+        let bucket_size = stock.0.as_ref().and_then(BucketBlob::sure_size);
         let Some(fill) = self.join_or_borrow(stock, upstream, owner) else {
             // A fill may have ended just now.
             return Ok(self.find(digest, Some(owner)).await);
@@ -198,13 +195,13 @@ impl Cache {
 
     /// One client's way through a ready `fill`. What the fill cannot give comes from `upstream`.
     pub(crate) fn follow(&self, fill: Fill, upstream: BlobSource, owner: Owner) -> Follower {
-        Follower::new(fill, upstream, owner, Arc::clone(&self.resources.setbacks))
+        Follower::new(fill, upstream, owner, Arc::clone(&self.resources))
     }
 
-    /// Blocks.
-    pub(crate) fn keep_house(&self) {
+    /// `journal_bytes` have to stay free on the disk, beside the reserve. Blocks.
+    pub(crate) fn keep_house(&self, journal_bytes: u64) {
         self.resources.setbacks.keep_house();
-        self.resources.store.keep_house();
+        self.resources.store.keep_house(journal_bytes);
     }
 }
 

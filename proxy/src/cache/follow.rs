@@ -11,11 +11,11 @@ use futures_util::{StreamExt, stream};
 use imgcompat_scanner::{Error, ErrorKind};
 use tokio::time::timeout;
 
-use super::direct::{Check, Direct, Next};
+use super::direct::{BUFFER_BYTES, Check, Direct, Next};
+use super::download::Resources;
 use super::file::{Chunk, ChunkStream, FileRange, hash};
 use super::fill::{Fill, Owner, State, abandoned, mismatch};
 use super::outcome::CacheOutcome;
-use super::setbacks::Setbacks;
 use crate::upstream::{BlobReader, BlobSource};
 
 /// A range that starts this near the front of a fill just waits for it.
@@ -30,7 +30,7 @@ pub(crate) struct Follower {
     fill: Fill,
     upstream: BlobSource,
     owner: Owner,
-    setbacks: Arc<Setbacks>,
+    resources: Arc<Resources>,
     /// As it was when the client was told.
     size: Option<u64>,
     outcome: CacheOutcome,
@@ -46,14 +46,16 @@ struct Cursor {
     direct: Option<Direct>,
     /// Leaving for speed is tried only once.
     has_tried_to_leave: bool,
+    /// The client has been sent its status, so it can no longer be refused.
+    is_promised: bool,
 }
 
 impl Follower {
-    pub(super) fn new(fill: Fill, upstream: BlobSource, owner: Owner, setbacks: Arc<Setbacks>) -> Self {
+    pub(super) fn new(fill: Fill, upstream: BlobSource, owner: Owner, resources: Arc<Resources>) -> Self {
         if let Some(download) = &fill.download {
             upstream.learn_start_from(&download.upstream);
         }
-        Self { size: fill.size(), outcome: fill.count_follower(), fill, upstream, owner, setbacks }
+        Self { size: fill.size(), outcome: fill.count_follower(), fill, upstream, owner, resources }
     }
 
     /// `None` while a blob is arriving from an upstream that does not state it.
@@ -66,7 +68,7 @@ impl Follower {
     }
 
     fn suspect(&self) {
-        self.setbacks.suspect(&self.upstream.digest, &self.owner);
+        self.resources.setbacks.suspect(&self.upstream.digest, &self.owner);
     }
 
     /// The bytes of `range`, or of the whole blob. In that case the stream completes only when the digest holds.
@@ -86,8 +88,10 @@ impl Follower {
             sent_from: None,
             direct: None,
             has_tried_to_leave: false,
+            is_promised: false,
         };
         let first = if is_imminent { None } else { cursor.next().await? };
+        cursor.is_promised = true;
         let others =
             stream::try_unfold(cursor, async |mut cursor| Ok(cursor.next().await?.map(|chunk| (chunk, cursor))));
         Ok(stream::iter(first.map(Ok)).chain(others).boxed())
@@ -173,6 +177,12 @@ impl Cursor {
 
     /// Goes on with `reader`, and gives its first bytes.
     async fn leave(&mut self, mut reader: BlobReader) -> Result<Option<Chunk>, Error> {
+        let budget = &self.follower.resources.budget;
+        let bytes = BUFFER_BYTES.min(self.rest.end - self.rest.start) as usize;
+        // Whoever only tries to leave can still go back to the fill.
+        let must_leave = self.is_promised && !self.follower.fill.is_under_way();
+        let share = if must_leave { budget.wait_for(bytes).await } else { budget.take(bytes).await? };
+
         reader.seek(self.rest.clone());
         let digest = &self.follower.upstream.digest;
         let mut check = None;
@@ -185,7 +195,7 @@ impl Cursor {
             let remaining = self.follower.size.map(|size| size - self.rest.start);
             check = Some(Check { digest: digest.clone(), hasher, remaining });
         }
-        self.direct = Some(Direct::new(reader, check));
+        self.direct = Some(Direct::new(reader, check, share));
         self.next_direct().await
     }
 

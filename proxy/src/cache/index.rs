@@ -80,9 +80,9 @@ impl Index {
         Some(*entry)
     }
 
-    /// The least recently used object among those used after `tick`, and the tick of its use.
-    pub(super) fn oldest_after(&self, tick: u64) -> Option<(u64, Digest)> {
+    /// The least recently used object among those used after `tick`, with the tick of its use and its size.
+    pub(super) fn oldest_after(&self, tick: u64) -> Option<(u64, Digest, u64)> {
         let (last_use, digest) = self.by_use.range((Bound::Excluded(tick), Bound::Unbounded)).next()?;
-        Some((*last_use, digest.clone()))
+        Some((*last_use, digest.clone(), self.entries.get(digest)?.size))
     }
 }

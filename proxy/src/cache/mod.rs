@@ -6,6 +6,7 @@ mod claim;
 #[cfg(feature = "bucket")]
 mod cloud;
 mod direct;
+mod disk;
 mod download;
 mod file;
 mod fill;
@@ -22,7 +23,7 @@ mod transfer;
 
 pub(crate) use bucket::Bucket;
 pub(crate) use claim::Claim;
-pub(crate) use file::{Chunk, ChunkStream, FileRange};
+pub(crate) use file::{COPY_BYTES, Chunk, ChunkStream, FileRange};
 pub(crate) use fill::{Fill, Owner};
 pub(crate) use fills::{Cache, Lookup};
 pub use folder::{CacheFolder, Usage};

@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
@@ -10,6 +11,7 @@ use imgcompat_scanner::Error;
 use imgcompat_scanner::oci::Digest;
 
 use super::claim::Claim;
+use super::disk::{self, Disk, Room};
 use super::folder::{make_private_folder, mark_used, private_file, sync_folder};
 use super::index::{Condition, Index};
 use crate::lock;
@@ -20,16 +22,36 @@ use crate::metrics::Metrics;
 const SEAL_SECONDS: u64 = 946_684_800;
 /// Hashing this much takes milliseconds.
 pub(super) const QUICK_BYTES: u64 = 8 << 20;
-/// Left free on the disk for the journal and for folders.
-const DISK_MARGIN: u64 = 64 << 10;
+/// An object's file, and perhaps its folder.
+const INODES_PER_OBJECT: u64 = 2;
 
 pub(crate) struct Store {
     claim: Arc<Claim>,
     capacity: u64,
+    /// What the journal needs of the disk, beside the reserve.
+    journal_bytes: AtomicU64,
     index: Mutex<Index>,
     /// Held while files come and go, so that the index and the disk agree. Readers never wait for it.
     changing: Mutex<Seen>,
     metrics: Arc<Metrics>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+struct Amount {
+    bytes: u64,
+    objects: u64,
+}
+
+impl Amount {
+    fn in_index(index: &Index) -> Self {
+        Self { bytes: index.stored, objects: index.count() as u64 }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Eviction {
+    AsNeeded,
+    Never,
 }
 
 /// How many restorations of the folder the index has been checked against.
@@ -69,8 +91,15 @@ impl Store {
         for object in claim.folder.objects()? {
             index.insert(object.digest, object.size, Condition::Inherited);
         }
-        let store = Self { claim, capacity, index: Mutex::new(index), changing: Mutex::new(Seen(0)), metrics };
-        store.keep_house();
+        let store = Self {
+            claim,
+            capacity,
+            journal_bytes: AtomicU64::new(0),
+            index: Mutex::new(index),
+            changing: Mutex::new(Seen(0)),
+            metrics,
+        };
+        store.keep_house(0);
         Ok(Arc::new(store))
     }
 
@@ -136,9 +165,12 @@ impl Store {
     /// A file that cannot be deleted stays in the index, so that it counts, and is tried again.
     fn delete(&self, digest: &Digest) -> io::Result<()> {
         // Readers that have it open finish.
-        match fs::remove_file(self.claim.folder.object_path(digest)) {
+        let path = self.claim.folder.object_path(digest);
+        match fs::remove_file(&path) {
             Err(cause) if cause.kind() != io::ErrorKind::NotFound => Err(cause),
             _ => {
+                // This works only if it is empty, and then frees an inode.
+                fs::remove_dir(path.parent().unwrap_or(&path)).ok();
                 self.update(|index| index.remove(digest));
                 Ok(())
             }
@@ -158,53 +190,89 @@ impl Store {
     /// Makes room for an object and opens a partial file for it.
     pub(super) fn reserve(self: &Arc<Self>, digest: &Digest, size: u64) -> io::Result<Partial> {
         let path = self.claim.folder.partial_path(digest, self.update(Index::tick));
-        self.make_room(size)?;
-        let created = private_file().read(true).write(true).create_new(true).open(&path);
+        self.make_room(size, Eviction::AsNeeded)?;
+        let created =
+            self.evicting_if_full(size, || private_file().read(true).write(true).create_new(true).open(&path));
         let file = Arc::new(created.inspect_err(|_| self.release(size))?);
         let partial = Partial { store: Arc::clone(self), digest: digest.clone(), reserved: size, path, file };
-        allocate(&partial.file, size)?;
+        self.evicting_if_full(size, || disk::allocate(&partial.file, size))?;
         Ok(partial)
     }
 
-    /// Sets `size` bytes aside, within the cache's size and within what the disk really has.
-    fn make_room(&self, size: u64) -> io::Result<()> {
+    fn disk(&self) -> Disk {
+        let mut disk = Disk::under(&self.claim.folder.path("partial"));
+        if let Some(bytes) = &mut disk.bytes {
+            bytes.reserve += self.journal_bytes.load(Relaxed);
+        }
+        disk
+    }
+
+    /// Sets `size` bytes aside, within the cache's size and within what the disk can spare.
+    fn make_room(&self, size: u64, eviction: Eviction) -> io::Result<()> {
         let mut seen = lock(&self.changing);
         self.notice_loss(&mut seen);
-        let (stored, reserved) = self.update(|index| (index.stored, index.reserved));
-        let mut max_stored = self.capacity.checked_sub(reserved.saturating_add(size));
-        if let Some(free) = free_bytes(&self.claim.folder.path("partial")) {
-            max_stored = max_stored.min(stored.saturating_add(free).checked_sub(size.saturating_add(DISK_MARGIN)));
-        }
+        let disk = self.disk();
+        let (held, reserved) = self.update(|index| (Amount::in_index(index), index.reserved));
+        let over_capacity = (held.bytes + reserved).saturating_add(size).saturating_sub(self.capacity);
+        let excess = Amount {
+            bytes: over_capacity.max(disk.bytes.map_or(0, |room| room.shortfall(size))),
+            objects: disk.inodes.map_or(0, |room| room.shortfall(INODES_PER_OBJECT)),
+        };
         // Nothing is evicted for an object that would not fit anyway.
-        self.evict_to(max_stored.ok_or_else(|| io::Error::other("it does not fit in the cache"))?)?;
+        let evictable = if eviction == Eviction::AsNeeded { held } else { Amount::default() };
+        if excess.bytes > evictable.bytes || excess.objects > evictable.objects {
+            return Err(io::Error::other("it does not fit in the cache"));
+        }
+        self.evict(excess)?;
         self.update(|index| index.reserved += size);
         Ok(())
+    }
+
+    /// Runs `write`, and once more after evicting `size` bytes if the disk turns out to be full.
+    fn evicting_if_full<T>(&self, size: u64, write: impl Fn() -> io::Result<T>) -> io::Result<T> {
+        match write() {
+            Err(cause) if disk::is_full(&cause) && size <= lock(&self.index).stored => {
+                let _changing = lock(&self.changing);
+                self.evict(Amount { bytes: size, objects: INODES_PER_OBJECT }).ok();
+                write()
+            }
+            outcome => outcome,
+        }
     }
 
     fn release(&self, size: u64) {
         self.update(|index| index.reserved -= size);
     }
 
-    fn evict_to(&self, max_stored: u64) -> io::Result<()> {
+    /// Removes at least `excess`, the least recently used first.
+    fn evict(&self, mut excess: Amount) -> io::Result<()> {
         let mut tried_up_to = 0;
-        while lock(&self.index).stored > max_stored {
+        while excess != Amount::default() {
             let oldest = lock(&self.index).oldest_after(tried_up_to);
-            let (last_use, digest) = oldest.ok_or_else(|| io::Error::other("cached files cannot be deleted"))?;
+            let (last_use, digest, size) = oldest.ok_or_else(|| io::Error::other("cached files cannot be deleted"))?;
             tried_up_to = last_use;
-            match self.delete(&digest) {
-                Ok(()) => _ = self.metrics.evictions.inc(),
-                Err(error) => tracing::debug!(%digest, %error, "cannot evict a file"),
+            if let Err(error) = self.delete(&digest) {
+                tracing::debug!(%digest, %error, "cannot evict a file");
+                continue;
             }
+            self.metrics.evictions.inc();
+            excess = Amount { bytes: excess.bytes.saturating_sub(size), objects: excess.objects.saturating_sub(1) };
         }
         Ok(())
     }
 
-    /// Catches up with an emptied folder, and with files that could not be evicted before.
-    pub(crate) fn keep_house(&self) {
+    /// Catches up with an emptied folder, with files that could not be evicted before, and with what others have
+    /// written to the disk. `journal_bytes` have to stay free beside the reserve.
+    pub(crate) fn keep_house(&self, journal_bytes: u64) {
+        self.journal_bytes.store(journal_bytes, Relaxed);
         let mut seen = lock(&self.changing);
         self.notice_loss(&mut seen);
-        let reserved = self.update(|index| index.reserved);
-        self.evict_to(self.capacity.saturating_sub(reserved)).ok();
+        let over_capacity = self.update(|index| (index.stored + index.reserved).saturating_sub(self.capacity));
+        // An evicted file takes its room until its readers are done, so a small shortfall is left alone.
+        let shortfall = |room: Room| if room.free < room.reserve / 2 { room.shortfall(0) } else { 0 };
+        let disk = self.disk();
+        let bytes = over_capacity.max(disk.bytes.map_or(0, shortfall));
+        self.evict(Amount { bytes, objects: disk.inodes.map_or(0, shortfall) }).ok();
     }
 
     fn notice_loss(&self, seen: &mut Seen) {
@@ -229,32 +297,6 @@ impl Store {
     }
 }
 
-/// Claims the blocks at once, so that a full disk shows before any client is sent a byte.
-#[cfg(target_os = "linux")]
-fn allocate(file: &File, size: u64) -> io::Result<()> {
-    match rustix::fs::fallocate(file, rustix::fs::FallocateFlags::KEEP_SIZE, 0, size.max(1)) {
-        Err(rustix::io::Errno::OPNOTSUPP) => Ok(()),
-        allocated => Ok(allocated?),
-    }
-}
-
-#[cfg(not(target_os = "linux"))]
-fn allocate(_: &File, _: u64) -> io::Result<()> {
-    Ok(())
-}
-
-#[cfg(target_os = "linux")]
-fn free_bytes(folder: &std::path::Path) -> Option<u64> {
-    // Some network file systems report no blocks at all.
-    let disk = rustix::fs::statvfs(folder).ok().filter(|disk| disk.f_blocks > 0)?;
-    Some(disk.f_bavail.saturating_mul(disk.f_frsize))
-}
-
-#[cfg(not(target_os = "linux"))]
-fn free_bytes(_: &std::path::Path) -> Option<u64> {
-    None
-}
-
 /// An object being written. Dropping it without a commit removes the file and frees its room.
 pub(super) struct Partial {
     store: Arc<Store>,
@@ -269,11 +311,21 @@ impl Partial {
         self.reserved
     }
 
-    /// Sets more room aside, for an object whose size was not known.
-    pub(super) fn grow_to(&mut self, size: u64) -> io::Result<()> {
-        self.store.make_room(size - self.reserved)?;
-        self.reserved = size;
-        allocate(&self.file, size)
+    /// Sets more room aside for an object whose size was not known, and returns how much there is now. That is `wish`
+    /// if so much is free, since nothing is evicted for bytes that may never come.
+    pub(super) fn grow_to(&mut self, needed: u64, wish: u64) -> io::Result<u64> {
+        if needed <= self.reserved {
+            return Ok(self.reserved);
+        }
+        let before = self.reserved;
+        if wish > needed && self.store.make_room(wish - before, Eviction::Never).is_ok() {
+            self.reserved = wish;
+        } else {
+            self.store.make_room(needed - before, Eviction::AsNeeded)?;
+            self.reserved = needed;
+        }
+        self.store.evicting_if_full(self.reserved - before, || disk::allocate(&self.file, self.reserved))?;
+        Ok(self.reserved)
     }
 
     /// The first `size` bytes must have been verified. The order of these steps is what makes a crash leave only whole

@@ -28,8 +28,8 @@ const MIN_MIDDLING_BYTES: u64 = (2 << 20) + 1;
 const MIN_LARGE_BYTES: u64 = 32 << 20;
 const MIN_PIECE_BYTES: u64 = 8 << 20;
 const MAX_PIECE_BYTES: u64 = 256 << 20;
-/// Room for a blob of unknown size is set aside in steps of this much.
-pub(super) const GROWTH_BYTES: u64 = 256 << 10;
+/// Room for a blob of unknown size is set aside in steps of this much at least.
+const GROWTH_BYTES: u64 = 256 << 10;
 /// Syncing as it arrives leaves little for the commit, which the last byte waits for.
 const SYNC_EVERY_BYTES: u64 = 16 << 20;
 
@@ -92,7 +92,6 @@ impl Split {
 }
 
 struct Piece {
-    start: u64,
     /// The next offset to write.
     position: AtomicU64,
     end: u64,
@@ -129,7 +128,7 @@ impl Transfer {
         let length = size.map_or(u64::MAX, |size| split.piece_length(size)).max(1);
         let piece = |number: u64| {
             let start = number * length;
-            Piece { start, position: AtomicU64::new(start), end: start.saturating_add(length).min(end) }
+            Piece { position: AtomicU64::new(start), end: start.saturating_add(length).min(end) }
         };
         Self {
             file: Arc::clone(&partial.file),
@@ -152,13 +151,6 @@ impl Transfer {
         self.pieces.iter().filter(|piece| !piece.rest().is_empty()).count()
     }
 
-    /// Counts all that has been written as missing. None of it may have been sent to a client.
-    pub(super) fn start_over(&self) {
-        for piece in &self.pieces {
-            piece.position.store(piece.start, Relaxed);
-        }
-    }
-
     /// Reads what is missing, and returns the blob's size once the file holds it, verified.
     ///
     /// Only `main` has to work: it takes over whatever the `helpers` fail at. `on_front` hears of each advance.
@@ -172,10 +164,17 @@ impl Transfer {
         let run = Run { waiting: Mutex::new(unfinished.collect()), front: watch::Sender::new(self.front()), on_front };
         let hashing = self.hash(run.front.subscribe());
         let syncing = self.keep_synced(run.front.subscribe());
-        // Dropping `run` at the end of the download tells the hash that no more is coming.
-        let downloading = async move { Ok(self.download(main, helpers, &run).await) };
-        let (downloaded, (digest, size)) = tokio::select! {
-            outcome = async { tokio::try_join!(downloading, hashing) } => outcome.map_err(Fault::Disk)?,
+        let mut downloaded = Ok(());
+        let downloading = async {
+            downloaded = self.download(main, helpers, &run).await;
+            // This tells the hash that no more is coming.
+            drop(run);
+            std::future::pending().await
+        };
+        let (digest, size) = tokio::select! {
+            biased;
+            never = downloading => never,
+            hashed = hashing => hashed.map_err(Fault::Disk)?,
             cause = syncing => return Err(Fault::Disk(cause)),
         };
         // The digest has the last word: a source that promised more bytes than there are has still sent the blob.
@@ -226,11 +225,10 @@ impl Transfer {
         let end = offset + chunk.len() as u64;
         if end > self.reserved.load(Relaxed) {
             // Growing by an eighth keeps the steps few, and the room that goes unused small.
-            let room = end + GROWTH_BYTES.max(end / 8);
+            let wish = (end + GROWTH_BYTES.max(end / 8)).min(self.size.unwrap_or(u64::MAX));
             let partial = Arc::clone(&self.partial);
-            let grow = move || lock(&partial).as_mut().map_or(Ok(()), |partial| partial.grow_to(room));
-            self.tasks.blocking(grow).await??;
-            self.reserved.store(room, Relaxed);
+            let grow = move || lock(&partial).as_mut().map_or(Ok(0), |partial| partial.grow_to(end, wish));
+            self.reserved.store(self.tasks.blocking(grow).await??, Relaxed);
         }
         let file = Arc::clone(&self.file);
         self.tasks.blocking(move || write_at(&file, &chunk, offset)).await?
@@ -243,6 +241,10 @@ impl Transfer {
         while let Some(reached) = wait_past(&mut front, hashed).await {
             hasher = hash(&self.file, hashed..reached, hasher).await?;
             hashed = reached;
+            // A manifest may overstate the size, and then the download would wait for more.
+            if hasher.clone().finish() == self.digest {
+                break;
+            }
         }
         Ok((hasher.finish(), hashed))
     }

@@ -20,6 +20,7 @@ const HOUR: u64 = 3600;
 const DEFAULT_ANSWER_TIMEOUT: Duration = Duration::from_secs(9);
 /// Any longer wait is as good as none, and this one can be added to the time of day.
 const MAX_ANSWER_TIMEOUT: Duration = Duration::from_secs(24 * HOUR);
+const MAX_IMPLIED_AUTH_TTL: Duration = Duration::from_secs(60);
 const WELL_KNOWN: [&str; 7] =
     ["docker.io", "mcr.microsoft.com", "registry.k8s.io", "ghcr.io", "quay.io", "gcr.io", "public.ecr.aws"];
 
@@ -41,7 +42,7 @@ pub struct Config {
     pub cache_dir: Option<PathBuf>,
     /// The most that cached and arriving objects may take up.
     pub cache_size: ByteSize,
-    /// How long a tag is served before the upstream is asked again.
+    /// How long a tag is served without asking the upstream again.
     pub tag_ttl: Interval,
     /// `s3://BUCKET/PREFIX` or `az://CONTAINER/PREFIX`, shared by replicas.
     pub bucket: Option<String>,
@@ -76,14 +77,14 @@ pub struct Config {
     pub login_over_http: bool,
     /// A file whose content keys the mirror's tokens. Replicas behind one address need the same one.
     pub secret_file: Option<PathBuf>,
-    /// How long the upstream's yes to a credential on a repository is remembered.
-    pub auth_ttl: Interval,
+    /// How long the upstream's yes to a caller stands without asking again. With none, `tag_ttl` up to a minute.
+    pub auth_ttl: Option<Interval>,
     /// In an outage, how long after that yes a private image is still served to the same credential.
     pub private_grace: Interval,
     /// In an outage, how long a public image is still served.
     pub public_grace: Interval,
 
-    /// How long a client waits for an answer before it gets a 503. With none, 9 seconds.
+    /// How long an upstream may leave a request unanswered before that is an outage. With none, 9 seconds.
     pub answer_timeout: Option<Interval>,
     /// How long an upstream may be silent in a transfer.
     pub stall_timeout: Interval,
@@ -109,7 +110,7 @@ impl Default for Config {
             upstreams: Vec::new(),
             cache_dir: None,
             cache_size: ByteSize(50 << 30),
-            tag_ttl: seconds(30),
+            tag_ttl: seconds(0),
             bucket: None,
             foreign_layer_hosts: Vec::new(),
             steer: Steer::Auto,
@@ -125,8 +126,8 @@ impl Default for Config {
             clients: Clients::default(),
             login_over_http: false,
             secret_file: None,
-            auth_ttl: seconds(60),
-            private_grace: seconds(24 * HOUR),
+            auth_ttl: None,
+            private_grace: seconds(0),
             public_grace: seconds(30 * 24 * HOUR),
             answer_timeout: None,
             stall_timeout: seconds(20),
@@ -161,15 +162,30 @@ impl Config {
         }
     }
 
-    /// How long a client waits for the headers of its answer.
-    pub(crate) fn client_timeout(&self) -> Duration {
+    /// `auth-ttl`, or what `tag-ttl` implies: a tag from memory goes out without asking who may read it.
+    pub(crate) fn permission_ttl(&self) -> Duration {
+        self.auth_ttl.map_or(self.tag_ttl.0.min(MAX_IMPLIED_AUTH_TTL), |ttl| ttl.0)
+    }
+
+    /// How much silence makes an outage.
+    pub(crate) fn silence_limit(&self) -> Duration {
         self.answer_timeout.map_or(DEFAULT_ANSWER_TIMEOUT, |timeout| timeout.0.min(MAX_ANSWER_TIMEOUT))
+    }
+
+    /// How long callers gather behind a question that is on its way before theirs is sent too.
+    pub(crate) fn gathering_time(&self) -> Duration {
+        (self.silence_limit() / 8).min(Duration::from_secs(1))
+    }
+
+    /// How long a client waits for the headers of its answer. A silence that began after some gathering, or after a
+    /// token, still ends within it.
+    pub(crate) fn client_timeout(&self) -> Duration {
+        self.silence_limit() + 2 * self.gathering_time()
     }
 
     /// How long the mirror waits for an upstream's headers.
     pub(crate) fn upstream_timeout(&self) -> Duration {
-        let chosen = self.answer_timeout.map_or(Duration::ZERO, |timeout| timeout.0);
-        chosen.max(self.stall_timeout.0.saturating_mul(2))
+        self.client_timeout().max(self.stall_timeout.0.saturating_mul(2))
     }
 
     pub(crate) fn restricts_clients(&self) -> bool {
@@ -219,7 +235,7 @@ pub(crate) fn misconfigured(message: impl AsRef<str>, help: &str) -> Error {
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Steer {
-    /// `Always` for Windows nodes under process isolation or with a named guest, `WhenNeeded` for the rest.
+    /// As `WhenNeeded`, and also where a Windows node might fetch another variant than the best one.
     Auto,
     /// Whenever some variant runs on the node.
     Always,

@@ -12,11 +12,13 @@ use imgcompat_scanner::{Error, ErrorKind};
 
 use super::manifests::Manifests;
 use crate::cache::{Cache, CacheOutcome, ChunkStream, Fill, Follower, Lookup, Owner};
+use crate::config::Config;
 use crate::metrics::Metrics;
 use crate::permits::{
     Identity, Ledger, Permit, Permits, Proof, Questions, Record, Request, Scope, Subject, Ticket, Trust, Value,
 };
 use crate::tasks::Tasks;
+use crate::upstream::retry::Effort;
 use crate::upstream::{BlobSource, Probe, evidence};
 
 /// How long somebody else's download gets to show its first bytes.
@@ -92,6 +94,7 @@ impl OpenBlob {
 }
 
 pub(super) struct Blobs {
+    config: Arc<Config>,
     cache: Arc<Cache>,
     manifests: Arc<Manifests>,
     ledger: Arc<Ledger>,
@@ -104,6 +107,7 @@ pub(super) struct Blobs {
 
 impl Blobs {
     pub(super) fn new(
+        config: Arc<Config>,
         cache: Arc<Cache>,
         manifests: Arc<Manifests>,
         ledger: Arc<Ledger>,
@@ -111,16 +115,22 @@ impl Blobs {
         metrics: Arc<Metrics>,
         tasks: Tasks,
     ) -> Self {
-        let for_content = Questions::new(tasks.clone());
-        let for_size = Questions::new(tasks.clone());
-        Self { cache, manifests, ledger, permits, metrics, tasks, for_content, for_size }
+        let for_content = Questions::new(&config, tasks.clone());
+        let for_size = Questions::new(&config, tasks.clone());
+        Self { config, cache, manifests, ledger, permits, metrics, tasks, for_content, for_size }
     }
 
     /// Waits until the blob's bytes can flow.
-    pub(super) async fn open(&self, scope: &Scope, digest: &Digest, trust: Trust) -> Result<OpenBlob, Error> {
+    pub(super) async fn open(
+        self: &Arc<Self>,
+        scope: &Scope,
+        digest: &Digest,
+        trust: Trust,
+    ) -> Result<OpenBlob, Error> {
         let (held, cached) = self.held(scope, digest).await.unzip();
         let request = Request { scope, subject: Subject::Blob(digest.clone()), held, trust };
-        let ask = |ticket| self.question(ticket, digest, trust).ask().boxed();
+        let (blobs, wanted) = (Arc::clone(self), digest.clone());
+        let ask = move |ticket| blobs.question(ticket, wanted).ask().boxed();
         let permit = self.permits.obtain(&request, &self.for_content, ask).await?;
         let is_stale = matches!(permit, Permit::Stale { .. });
         let (identity, allowed) = match (permit, cached) {
@@ -128,8 +138,8 @@ impl Blobs {
             (Permit::Fresh { identity, .. } | Permit::Stale { identity }, Some(fill)) => (identity, Allowed::now(fill)),
             (_, None) => return Err(Error::new(ErrorKind::Local, "a blob was permitted that is not at hand")),
         };
-        let mut blob =
-            OpenBlob::new(&self.cache, allowed, self.source(scope, identity, digest), owner(scope, identity));
+        let upstream = self.source(scope, identity, Effort::new(self.config.silence_limit(), true), digest.clone());
+        let mut blob = OpenBlob::new(&self.cache, allowed, upstream, owner(scope, identity));
         if is_stale {
             blob.outcome = CacheOutcome::Stale;
         }
@@ -137,10 +147,16 @@ impl Blobs {
     }
 
     /// Confirms that the blob exists, without downloading it. Gives its size if that is known.
-    pub(super) async fn size(&self, scope: &Scope, digest: &Digest, trust: Trust) -> Result<Option<u64>, Error> {
+    pub(super) async fn size(
+        self: &Arc<Self>,
+        scope: &Scope,
+        digest: &Digest,
+        trust: Trust,
+    ) -> Result<Option<u64>, Error> {
         let (held, cached) = self.held(scope, digest).await.unzip();
         let request = Request { scope, subject: Subject::Blob(digest.clone()), held, trust };
-        let ask = |ticket| self.question(ticket, digest, trust).ask_for_size().boxed();
+        let (blobs, wanted) = (Arc::clone(self), digest.clone());
+        let ask = move |ticket| blobs.question(ticket, wanted).ask_for_size().boxed();
         match self.permits.obtain(&request, &self.for_size, ask).await? {
             Permit::Answered { answer, .. } => Ok(answer),
             Permit::Fresh { .. } | Permit::Stale { .. } => Ok(cached.and_then(|fill| fill.size())),
@@ -156,17 +172,16 @@ impl Blobs {
         (record.value == Value::Size(fill.size()?)).then_some((record, fill))
     }
 
-    fn source(&self, scope: &Scope, identity: &Identity, digest: &Digest) -> BlobSource {
-        let listed_size = self.manifests.listed_size(scope, digest);
-        BlobSource::new(scope.reader(identity), digest.clone(), listed_size, self.metrics.upstream_bytes.clone())
+    fn source(&self, scope: &Scope, identity: &Identity, effort: Effort, digest: Digest) -> BlobSource {
+        let listed_size = self.manifests.listed_size(scope, &digest);
+        BlobSource::new(scope.reader(identity), effort, digest, listed_size, self.metrics.upstream_bytes.clone())
     }
 
-    fn question(&self, ticket: Arc<Ticket>, digest: &Digest, trust: Trust) -> Question {
+    fn question(&self, ticket: Arc<Ticket>, digest: Digest) -> Question {
         let (scope, identity) = (&ticket.scope, &ticket.identity);
         Question {
-            upstream: self.source(scope, identity, digest),
+            upstream: self.source(scope, identity, ticket.effort.clone(), digest),
             owner: owner(scope, identity),
-            may_rejoin: trust == Trust::WhileFresh && self.permits.has_fresh_grant(scope, identity),
             cache: Arc::clone(&self.cache),
             tasks: self.tasks.clone(),
             ticket,
@@ -183,8 +198,6 @@ struct Question {
     ticket: Arc<Ticket>,
     upstream: BlobSource,
     owner: Owner,
-    /// The identity has a fresh grant, so a download that it began itself needs no second question.
-    may_rejoin: bool,
     cache: Arc<Cache>,
     tasks: Tasks,
 }
@@ -195,11 +208,6 @@ impl Question {
             Lookup::Requested(fill) => return self.follow_own(fill).await,
             Lookup::AtHand(stock) => stock,
         };
-        if self.may_rejoin
-            && let Some(fill) = self.cache.own_download(&self.upstream.digest, &self.owner)
-        {
-            return Ok(Allowed::now(fill));
-        }
         let probe = self.upstream.probe().await?;
         if let Some(fill) = self.cache.borrow(stock, &self.upstream, &self.owner).await? {
             // Whoever follows such a fill gets only what the upstream sends to them.

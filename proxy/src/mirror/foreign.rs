@@ -20,6 +20,7 @@ use crate::metrics::Metrics;
 use crate::permits::{Key, Ledger, Scope, Subject, Trust, Value};
 use crate::tasks::Tasks;
 use crate::upstream::BlobSource;
+use crate::upstream::retry::Effort;
 
 const MAX_REWRITE_MEMORY: u64 = 8 << 20;
 const REWRITE_TTL: Duration = Duration::from_secs(600);
@@ -29,6 +30,7 @@ pub(super) type Rewrites = moka::sync::Cache<(Arc<str>, Digest), Option<Arc<Docu
 
 pub(super) struct Foreign {
     pub(super) hosts: Arc<[String]>,
+    pub(super) silence_limit: Duration,
     pub(super) manifests: Arc<Manifests>,
     pub(super) cache: Arc<Cache>,
     pub(super) bucket: Option<Arc<Bucket>>,
@@ -127,8 +129,7 @@ impl Foreign {
         let Content::Index(entries) = document.content() else { return self.rewrite_manifest(document, origins) };
         let mut replaced = HashMap::new();
         for entry in entries.iter().filter(|entry| entry.platform.as_ref().is_some_and(Platform::is_windows)) {
-            let child = match self.manifests.get(scope, &Version::Digest(entry.digest.clone()), Trust::WhileFresh).await
-            {
+            let child = match self.manifests.get(scope, &Version::Digest(entry.digest.clone()), Trust::UnderTag).await {
                 Err(error) if error.kind() == ErrorKind::NotFound => continue,
                 child => child?,
             };
@@ -167,19 +168,26 @@ impl Foreign {
     }
 
     /// The layer `digest` of the manifest `source`, if the caller may read that manifest.
-    pub(super) async fn layer(&self, scope: &Scope, digest: &Digest, source: Digest) -> Result<Layer, Error> {
-        let served = self.manifests.get(scope, &Version::Digest(source), Trust::WhileFresh).await?;
+    pub(super) async fn layer(
+        &self,
+        scope: &Scope,
+        digest: &Digest,
+        source: Digest,
+        trust: Trust,
+    ) -> Result<Layer, Error> {
+        let served = self.manifests.get(scope, &Version::Digest(source), trust).await?;
         let Content::Manifest(manifest) = served.document.content() else { return Err(gone()) };
         let mut layers = rewrite::foreign_layers(manifest, &self.hosts);
         let (layer, url) = layers.find(|(layer, _)| layer.digest == *digest).ok_or_else(gone)?;
 
         let topic = Digest::of(url.as_str().as_bytes()).hex().into();
         let hosts = Arc::clone(&self.hosts);
+        let effort = Effort::new(self.silence_limit, true);
         let received = self.metrics.upstream_bytes.clone();
         Ok(Layer {
-            upstream: BlobSource::new(scope.anonymous_reader(), digest.clone(), Some(layer.size), received)
+            upstream: BlobSource::new(scope.anonymous_reader(), effort, digest.clone(), Some(layer.size), received)
                 .at(url, move |url| rewrite::is_listed(&hosts, url)),
-            delivery: Key { topic, subject: Subject::Foreign(digest.clone(), layer.size) },
+            delivery: Key::new(topic, Subject::Foreign(digest.clone(), layer.size)),
             size: layer.size,
             is_stale: served.outcome == CacheOutcome::Stale,
         })

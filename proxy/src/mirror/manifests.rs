@@ -9,9 +9,13 @@ use imgcompat_scanner::{Error, ErrorKind};
 
 use super::documents::Documents;
 use crate::cache::CacheOutcome;
-use crate::permits::{Ledger, Permit, Permits, Proof, Questions, Request, Scope, Subject, Ticket, Trust, Value};
+use crate::config::Config;
+use crate::permits::{
+    Ledger, Permit, Permits, Proof, Questions, Record, Request, Scope, Subject, Ticket, Trust, Value,
+};
 use crate::tasks::Tasks;
 use crate::upstream;
+use crate::upstream::evidence::NoProof;
 
 const MAX_LISTED_SIZES: u64 = 50_000;
 
@@ -22,7 +26,7 @@ pub(crate) struct Served {
     /// The type that this repository's upstream gave it. Another repository may give the same bytes another.
     pub(crate) media_type: Arc<str>,
     pub(crate) outcome: CacheOutcome,
-    /// How much longer this caller may have it without the upstream being asked.
+    /// How much longer this caller may have it without the upstream being asked. Zero if it has just been, or is down.
     pub(super) fresh_for: Duration,
 }
 
@@ -36,22 +40,23 @@ pub(super) struct Manifests {
 }
 
 impl Manifests {
-    pub(super) fn new(documents: Documents, ledger: Arc<Ledger>, permits: Arc<Permits>, tasks: Tasks) -> Self {
+    pub(super) fn new(
+        config: &Config,
+        documents: Documents,
+        ledger: Arc<Ledger>,
+        permits: Arc<Permits>,
+        tasks: Tasks,
+    ) -> Self {
         let lru = moka::policy::EvictionPolicy::lru();
         let listed_sizes = moka::sync::Cache::builder().max_capacity(MAX_LISTED_SIZES).eviction_policy(lru).build();
-        Self { documents, ledger, permits, questions: Questions::new(tasks), listed_sizes }
+        Self { documents, ledger, permits, questions: Questions::new(config, tasks), listed_sizes }
     }
 
-    pub(super) async fn get(&self, scope: &Scope, version: &Version, trust: Trust) -> Result<Served, Error> {
-        let subject = Subject::Manifest(version.clone());
-        let record = self.ledger.get(&scope.key(subject.clone()));
-        let cached = match record.as_ref().map(|record| &record.value) {
-            Some(Value::Manifest { digest, media_type }) => self.cached(digest, media_type).await,
-            _ => None,
-        };
-        let held = if cached.is_some() { record } else { None };
-        let request = Request { scope, subject, held, trust };
-        let ask = |ticket| ask(ticket, version.clone(), cached.clone(), self.documents.clone()).boxed();
+    pub(super) async fn get(self: &Arc<Self>, scope: &Scope, version: &Version, trust: Trust) -> Result<Served, Error> {
+        let (held, cached) = self.held(scope, version).await.unzip();
+        let request = Request { scope, subject: Subject::Manifest(version.clone()), held, trust };
+        let (manifests, version) = (Arc::clone(self), version.clone());
+        let ask = move |ticket| manifests.ask(ticket, version).boxed();
         let served = match (self.permits.obtain(&request, &self.questions, ask).await?, cached) {
             (Permit::Answered { answer, .. }, _) => answer,
             (Permit::Fresh { fresh_for, .. }, Some(cached)) => Served { fresh_for, ..cached },
@@ -62,14 +67,62 @@ impl Manifests {
         Ok(served)
     }
 
-    async fn cached(&self, digest: &Digest, media_type: &Arc<str>) -> Option<Served> {
-        let document = self.documents.get(digest).await?;
-        Some(Served {
-            document,
-            media_type: Arc::clone(media_type),
-            outcome: CacheOutcome::Hit,
-            fresh_for: Duration::ZERO,
-        })
+    /// What the repository last had as `version`, if that is at hand. This says nothing of who may read it.
+    pub(super) async fn held(&self, scope: &Scope, version: &Version) -> Option<(Record, Served)> {
+        let record = self.ledger.get(&scope.key(Subject::Manifest(version.clone())))?;
+        let Value::Manifest { digest, media_type } = &record.value else { return None };
+        let (document, media_type) = (self.documents.get(digest).await?, Arc::clone(media_type));
+        Some((record, Served { document, media_type, outcome: CacheOutcome::Hit, fresh_for: Duration::ZERO }))
+    }
+
+    async fn ask(self: Arc<Self>, ticket: Arc<Ticket>, version: Version) -> Result<Served, Error> {
+        let by_head = Box::pin(self.confirm(&ticket, &version));
+        let served = ticket.effort.cheap_or_plain(by_head, Box::pin(self.fetch(&ticket, &version))).await?;
+        let value =
+            Value::Manifest { digest: served.document.digest().clone(), media_type: Arc::clone(&served.media_type) };
+        ticket.record_proof(Proof::Readable(value));
+        Ok(served)
+    }
+
+    /// Asks by HEAD about a manifest that is held. Docker Hub counts each GET as a pull, and no HEAD.
+    ///
+    /// Registries get HEAD wrong in many ways, so most failures give `None`, and leave the question to a GET.
+    async fn confirm(&self, ticket: &Ticket, version: &Version) -> Option<Result<Served, Error>> {
+        let (_, held) = self.held(&ticket.scope, version).await?;
+        let digest = match ticket.reader().manifest_digest(version).await {
+            Ok(digest) => digest?,
+            Err(error) if error.wants_login() || error.kind() == ErrorKind::RateLimited => return Some(Err(error)),
+            Err(error) => {
+                // If the GET meets an outage, this is the upstream's last word.
+                if NoProof::of(&error) != NoProof::Outage {
+                    ticket.record_refusal(&error);
+                }
+                return None;
+            }
+        };
+        if digest == *held.document.digest() {
+            return Some(Ok(held));
+        }
+        if !matches!(version, Version::Tag(_)) {
+            return None;
+        }
+        ticket.record_move();
+        // By digest, as containerd would, since a cache in front of the registry may still have the tag as it was.
+        let moved_to = Version::Digest(digest);
+        if let Some((_, held)) = self.held(&ticket.scope, &moved_to).await {
+            return Some(Ok(held));
+        }
+        match self.fetch(ticket, &moved_to).await {
+            Err(error) if NoProof::of(&error) != NoProof::Outage => None,
+            outcome => Some(outcome),
+        }
+    }
+
+    async fn fetch(&self, ticket: &Ticket, version: &Version) -> Result<Served, Error> {
+        let document = upstream::manifest::fetch(&ticket.reader(), version, &ticket.effort).await?;
+        self.documents.keep(Arc::clone(&document)).await;
+        let media_type = document.media_type().into();
+        Ok(Served { document, media_type, outcome: CacheOutcome::Miss, fresh_for: Duration::ZERO })
     }
 
     fn note_sizes(&self, scope: &Scope, document: &Document) {
@@ -88,30 +141,4 @@ impl Manifests {
     pub(super) fn listed_size(&self, scope: &Scope, digest: &Digest) -> Option<u64> {
         self.listed_sizes.get(&(Arc::clone(&scope.topic), digest.clone()))
     }
-}
-
-async fn ask(
-    ticket: Arc<Ticket>,
-    version: Version,
-    cached: Option<Served>,
-    documents: Documents,
-) -> Result<Served, Error> {
-    let repository = ticket.scope.reader(&ticket.identity);
-    let is_unchanged = match &cached {
-        Some(cached) => upstream::manifest::is_unchanged(&repository, &version, &cached.document).await?,
-        None => false,
-    };
-    let served = match cached {
-        Some(cached) if is_unchanged => cached,
-        _ => {
-            let document = upstream::manifest::fetch(&repository, &version).await?;
-            let media_type = document.media_type().into();
-            Served { document, media_type, outcome: CacheOutcome::Miss, fresh_for: Duration::ZERO }
-        }
-    };
-    documents.keep(Arc::clone(&served.document)).await;
-    let value =
-        Value::Manifest { digest: served.document.digest().clone(), media_type: Arc::clone(&served.media_type) };
-    ticket.record_proof(Proof::Readable(value));
-    Ok(served)
 }

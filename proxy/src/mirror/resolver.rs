@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use imgcompat_scanner::Error;
-use imgcompat_scanner::oci::{Digest, Version};
+use imgcompat_scanner::oci::{Content, Digest, Version};
+use imgcompat_scanner::{Error, ErrorKind};
 use tokio::time::{Instant, timeout_at};
 
 use super::blobs::{Blobs, OpenBlob};
@@ -16,12 +16,14 @@ use super::history::History;
 use super::manifests::{Manifests, Served};
 use super::repeats::{Repeats, Resolved};
 use super::steer::Steerer;
+use crate::budget::Budget;
 use crate::cache::{Bucket, Cache, CacheOutcome, Claim, Store};
 use crate::config::Config;
 use crate::metrics::Metrics;
 use crate::nodes::Asker;
 use crate::permits::{Ledger, Permits, Scope, Trust};
 use crate::tasks::Tasks;
+use crate::upstream::Upstreams;
 
 /// After this the node gets the original, which is what it would have had without us.
 const JUDGE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -59,19 +61,24 @@ impl Mirror {
     pub(crate) fn open(
         config: &Arc<Config>,
         claim: &Arc<Claim>,
+        upstreams: &Upstreams,
         history: &Arc<History>,
         metrics: &Arc<Metrics>,
         tasks: &Tasks,
+        budget: &Arc<Budget>,
     ) -> Result<Self, Error> {
         let bucket = config.bucket.as_ref().map(|url| Bucket::open(url, tasks.clone(), metrics.clone())).transpose()?;
         let store = Store::open(claim.clone(), config.cache_size.0, metrics.clone())?;
-        let cache = Cache::new(store.clone(), bucket.clone(), config.max_fills, tasks.clone(), metrics.clone());
-        let ledger = Ledger::open(claim.clone(), tasks.clone())?;
-        let permits = Arc::new(Permits::new(config.clone(), ledger.clone(), metrics.clone()));
+        let cache =
+            Cache::new(store.clone(), bucket.clone(), config.max_fills, budget.clone(), tasks.clone(), metrics.clone());
+        let ledger = Ledger::open(claim.clone(), config, upstreams, tasks.clone())?;
+        let permits = Arc::new(Permits::new(config.clone(), ledger.clone(), metrics.clone(), tasks.clone()));
 
         let documents = Documents::new(store, tasks.clone());
-        let manifests = Arc::new(Manifests::new(documents.clone(), ledger.clone(), permits.clone(), tasks.clone()));
+        let manifests =
+            Arc::new(Manifests::new(config, documents.clone(), ledger.clone(), permits.clone(), tasks.clone()));
         let blobs = Blobs::new(
+            config.clone(),
             cache.clone(),
             manifests.clone(),
             ledger.clone(),
@@ -83,6 +90,7 @@ impl Mirror {
         let steerer = Steerer::new(config.clone(), manifests.clone(), blobs.clone(), history.clone());
         let foreign = (!config.foreign_layer_hosts.is_empty()).then(|| Foreign {
             hosts: config.foreign_layer_hosts.as_slice().into(),
+            silence_limit: config.silence_limit(),
             manifests: manifests.clone(),
             cache: cache.clone(),
             bucket: bucket.clone(),
@@ -112,18 +120,18 @@ impl Mirror {
         &self.cache
     }
 
-    /// Whether the caller is anonymous, and the upstream has lately asked such a caller to log in.
-    pub(crate) fn needs_login(&self, scope: &Scope) -> bool {
-        self.permits.needs_login(scope)
+    pub(crate) fn permits(&self) -> &Permits {
+        &self.permits
     }
 
     pub(crate) async fn resolve_tag(&self, request: &TagRequest<'_>) -> Result<Resolved, Error> {
         let TagRequest { scope, tag, asker, trust, started } = *request;
+        if trust == Trust::Never || self.config.tag_ttl.0.is_zero() {
+            return Box::pin(self.resolve_tag_afresh(request)).await;
+        }
         let key = scope.name_of_request([tag, asker.map_or("", |asker| &asker.spelling)]);
         let revision = self.ledger.revision(scope);
-        if trust == Trust::WhileFresh
-            && let Some(resolved) = self.repeats.get(&key, revision, started)
-        {
+        if let Some(resolved) = self.repeats.get(&key, revision, started) {
             return Ok(resolved);
         }
         // Boxed, or every repeat would carry this large future around.
@@ -133,39 +141,76 @@ impl Mirror {
     }
 
     async fn resolve_tag_afresh(&self, request: &TagRequest<'_>) -> Result<Resolved, Error> {
-        let original = self.manifests.get(request.scope, &Version::Tag(request.tag.to_owned()), request.trust).await?;
+        let version = Version::Tag(request.tag.to_owned());
+        let mut original = self.manifests.get(request.scope, &version, request.trust).await?;
+        let mut resolved = self.judge(request, &original).await;
+        // The tag may have gained the node's variant, so we refuse only on the upstream's present word.
+        if matches!(resolved.decision, Decision::Refuse(_)) && !original.fresh_for.is_zero() {
+            original = self.manifests.get(request.scope, &version, Trust::Never).await?;
+            resolved = self.judge(request, &original).await;
+        }
+        if original.outcome == CacheOutcome::Stale && !self.can_stand_in(request.scope, &original, &resolved).await {
+            let message = "the upstream is down, and the mirror has too little of this image to stand in for it";
+            return Err(Error::new(ErrorKind::Unavailable, message));
+        }
+        Ok(resolved)
+    }
+
+    /// Whether a tag as it was last seen leads anywhere. The upstream may have dropped that image, and a node that has
+    /// been given its digest never asks for the tag again.
+    async fn can_stand_in(&self, scope: &Scope, original: &Served, resolved: &Resolved) -> bool {
+        if matches!(resolved.decision, Decision::Refuse(_) | Decision::Unjudged(_)) {
+            return false;
+        }
+        // Judging has read what a known node needs. Of anyone else we know only that they need some entry.
+        let Content::Index(entries) = original.document.content() else { return true };
+        for entry in entries {
+            if self.manifests.held(scope, &Version::Digest(entry.digest.clone())).await.is_some() {
+                return true;
+            }
+        }
+        entries.is_empty()
+    }
+
+    async fn judge(&self, request: &TagRequest<'_>, original: &Served) -> Resolved {
         let last_moment = request.started + self.config.client_timeout().saturating_sub(ANSWER_MARGIN);
         let deadline = last_moment.min(Instant::now() + JUDGE_TIMEOUT);
-        let reason = match timeout_at(deadline, self.steer(request, &original)).await {
+        let reason = match timeout_at(deadline, Box::pin(self.steer(request, original))).await {
             Ok(Ok(Resolved { decision, mut served })) => {
                 if original.outcome != CacheOutcome::Hit {
                     served.outcome = original.outcome;
                 }
-                served.fresh_for = served.fresh_for.min(original.fresh_for);
-                return Ok(Resolved { decision, served });
+                served.fresh_for = match decision {
+                    Decision::Refuse(_) => Duration::ZERO,
+                    _ => original.fresh_for,
+                };
+                return Resolved { decision, served };
             }
             Ok(Err(error)) => error.to_string().into(),
             Err(_) => "judging took too long".into(),
         };
-        Ok(Resolved { decision: Decision::Unjudged(reason), served: Served { fresh_for: Duration::ZERO, ..original } })
+        let served = Served { fresh_for: Duration::ZERO, ..original.clone() };
+        Resolved { decision: Decision::Unjudged(reason), served }
     }
 
     async fn steer(&self, request: &TagRequest<'_>, original: &Served) -> Result<Resolved, Error> {
-        let TagRequest { scope, tag, asker, .. } = *request;
+        let TagRequest { scope, tag, asker, trust, .. } = *request;
         let decision = match asker {
-            Some(asker) => self.steerer.decide(scope, tag, &original.document, &asker.host).await?,
+            Some(asker) => self.steerer.decide(scope, tag, original, &asker.host).await?,
             None => Decision::Original,
         };
         let mut served = match &decision {
             Decision::Variant(digest) => {
-                self.manifests.get(scope, &Version::Digest(digest.clone()), Trust::WhileFresh).await?
+                self.manifests.get(scope, &Version::Digest(digest.clone()), Trust::UnderTag).await?
             }
             _ => original.clone(),
         };
-        // Only Windows bases have foreign layers, so a Linux node keeps the upstream's digests.
+        // Only Windows bases have foreign layers, so a Linux node keeps the upstream's digests. So does a possible
+        // writer, who would push ours.
         let may_be_windows = asker.is_none_or(|asker| asker.host.windows().is_some());
         if let Some(foreign) = &self.foreign
             && may_be_windows
+            && trust != Trust::Never
             && !matches!(decision, Decision::Refuse(_))
         {
             served = foreign.without_urls(scope, served).await?;
@@ -185,7 +230,7 @@ impl Mirror {
     pub(crate) async fn open_blob(&self, scope: &Scope, digest: &Digest, trust: Trust) -> Result<OpenBlob, Error> {
         let from_upstream = self.blobs.open(scope, digest, trust);
         let Some(foreign) = &self.foreign else { return from_upstream.await };
-        let layer = |source| async move { foreign.open(foreign.layer(scope, digest, source).await?).await };
+        let layer = |source| async move { foreign.open(foreign.layer(scope, digest, source, trust).await?).await };
         Box::pin(foreign.or_upstream(scope, digest, layer, from_upstream)).await
     }
 
@@ -193,21 +238,25 @@ impl Mirror {
     pub(crate) async fn blob_size(&self, scope: &Scope, digest: &Digest, trust: Trust) -> Result<Option<u64>, Error> {
         let from_upstream = self.blobs.size(scope, digest, trust);
         let Some(foreign) = &self.foreign else { return from_upstream.await };
-        let layer = |source| async move { Ok(Some(foreign.layer(scope, digest, source).await?.size)) };
+        let layer = |source| async move { Ok(Some(foreign.layer(scope, digest, source, trust).await?.size)) };
         Box::pin(foreign.or_upstream(scope, digest, layer, from_upstream)).await
     }
 
-    /// Forgets what these tags pointed at, after a push.
-    pub(crate) async fn forget_tags(&self, scope: &Scope, tags: &[String]) {
-        for tag in tags {
-            self.ledger.forget_tag(scope, tag);
-        }
+    /// Runs `write`, which may move `tags`, and forgets what they pointed at, however it ends. An error, or a client that
+    /// hangs up, does not mean that the upstream has stored nothing.
+    pub(crate) async fn writing<T>(&self, scope: &Scope, tags: &[String], write: impl Future<Output = T>) -> T {
+        let written = WrittenTags { ledger: &self.ledger, scope, tags };
+        written.forget();
         self.ledger.save().await;
+        let outcome = write.await;
+        drop(written);
+        self.ledger.save().await;
+        outcome
     }
 
     /// Evicts, compacts, and puts back what an emptied cache folder has lost. Blocks.
     pub(crate) fn keep_house(&self) {
-        self.cache.keep_house();
+        self.cache.keep_house(self.ledger.room_needed());
         let restorations = self.claim.restorations();
         let written_back_after = self.restorations.swap(restorations, Ordering::SeqCst);
         if written_back_after != restorations {
@@ -226,5 +275,26 @@ impl Mirror {
         if let Some(bucket) = &self.bucket {
             bucket.finish_uploads().await;
         }
+    }
+}
+
+/// Forgets them when it is dropped.
+struct WrittenTags<'a> {
+    ledger: &'a Ledger,
+    scope: &'a Scope,
+    tags: &'a [String],
+}
+
+impl WrittenTags<'_> {
+    fn forget(&self) {
+        for tag in self.tags {
+            self.ledger.forget_tag(self.scope, tag);
+        }
+    }
+}
+
+impl Drop for WrittenTags<'_> {
+    fn drop(&mut self) {
+        self.forget();
     }
 }

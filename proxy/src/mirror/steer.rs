@@ -16,8 +16,8 @@ use imgcompat_scanner::{Error, ErrorKind};
 use super::blobs::Blobs;
 use super::decision::{Decision, Refusal};
 use super::history::{Event, History};
-use super::manifests::Manifests;
-use crate::cache::Chunk;
+use super::manifests::{Manifests, Served};
+use crate::cache::{CacheOutcome, Chunk};
 use crate::config::Config;
 use crate::permits::{Scope, Trust};
 
@@ -45,20 +45,17 @@ impl Steerer {
     }
 
     /// `root` is what `tag` points at.
-    pub(super) async fn decide(
-        &self,
-        scope: &Scope,
-        tag: &str,
-        root: &Document,
-        host: &Host,
-    ) -> Result<Decision, Error> {
-        let key = (Arc::clone(&scope.topic), tag.to_owned(), root.digest().clone(), host.clone());
-        if let Some(decision) = self.decisions.get(&key) {
+    pub(super) async fn decide(&self, scope: &Scope, tag: &str, root: &Served, host: &Host) -> Result<Decision, Error> {
+        let key = (Arc::clone(&scope.topic), tag.to_owned(), root.document.digest().clone(), host.clone());
+        // In an outage, judging again is what shows that the manifests which the node needs are still at hand.
+        if root.outcome != CacheOutcome::Stale
+            && let Some(decision) = self.decisions.get(&key)
+        {
             return Ok(decision);
         }
         let image_name = scope.name_with(":", tag);
         let reader = CachedReader { manifests: &self.manifests, blobs: &self.blobs, scope };
-        let (decision, detail) = match Box::pin(judge(&reader, root, host)).await {
+        let (decision, detail) = match Box::pin(judge(&reader, &root.document, host)).await {
             Ok((image, report)) => {
                 let summary = report.summary(&image_name, host);
                 let decision = self.decision(scope, &image, &report, host, &summary);
@@ -126,15 +123,15 @@ async fn judge(fetch: &CachedReader<'_>, root: &Document, host: &Host) -> Result
 
 /// Reads an image through the cache as the caller, so that judging it also warms what the node pulls next.
 struct CachedReader<'a> {
-    manifests: &'a Manifests,
-    blobs: &'a Blobs,
+    manifests: &'a Arc<Manifests>,
+    blobs: &'a Arc<Blobs>,
     scope: &'a Scope,
 }
 
 impl Fetch for CachedReader<'_> {
     fn manifest<'a>(&'a self, digest: &'a Digest) -> BoxFuture<'a, Result<Document, Error>> {
         let read = async {
-            let served = self.manifests.get(self.scope, &Version::Digest(digest.clone()), Trust::WhileFresh).await?;
+            let served = self.manifests.get(self.scope, &Version::Digest(digest.clone()), Trust::UnderTag).await?;
             Ok(Arc::unwrap_or_clone(served.document))
         };
         read.boxed()
@@ -142,7 +139,7 @@ impl Fetch for CachedReader<'_> {
 
     fn config<'a>(&'a self, config: &'a Descriptor) -> BoxFuture<'a, Result<Bytes, Error>> {
         let read = async {
-            let blob = self.blobs.open(self.scope, &config.digest, Trust::WhileFresh).await?;
+            let blob = self.blobs.open(self.scope, &config.digest, Trust::UnderTag).await?;
             if blob.size() != Some(config.size) {
                 return Err(Error::new(ErrorKind::Invalid, "its size is not the one in the manifest"));
             }

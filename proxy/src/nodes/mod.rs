@@ -19,7 +19,7 @@ use crate::config::{Config, NodeRange};
 use crate::lock;
 use crate::metrics::Metrics;
 use crate::tasks::Tasks;
-use crate::watched::Watched;
+use crate::watched::{Unusable, Watched};
 
 const MAX_SPELLINGS: u64 = 1024;
 const MAX_NAME_BYTES: usize = 253;
@@ -66,8 +66,10 @@ pub(crate) struct Nodes {
 
 impl Nodes {
     pub(crate) fn new(config: &Config) -> Result<Self, Error> {
-        let from_file =
-            config.nodes.as_ref().map(|path| Watched::file(path, |bytes| parse_nodes(bytes).map(Directory::of)));
+        let from_file = config
+            .nodes
+            .as_ref()
+            .map(|path| Watched::file(path, |bytes| parse_nodes(bytes).map(Directory::of), Unusable::KeepLast));
         Ok(Self {
             ranges: config.ranges.clone(),
             from_file: from_file.transpose()?,
@@ -165,13 +167,9 @@ impl Nodes {
     }
 
     pub(crate) fn refresh_file(&self) {
-        if let Some(file) = &self.from_file {
-            let before = file.get();
-            file.refresh();
-            if !Arc::ptr_eq(&before, &file.get()) {
-                self.forget_unlisted();
-                self.revision.fetch_add(1, Ordering::SeqCst);
-            }
+        if self.from_file.as_ref().is_some_and(Watched::refresh) {
+            self.forget_unlisted();
+            self.revision.fetch_add(1, Ordering::SeqCst);
         }
     }
 

@@ -21,8 +21,8 @@ impl Clock {
         elapsed.as_millis() as Millis
     }
 
-    /// A time in the future, after the clock was set back, counts as very old.
-    pub(super) fn since(self, then: Millis) -> Duration {
-        self.now().checked_sub(then).map_or(Duration::MAX, Duration::from_millis)
+    /// `None` for a time in the future, after the clock was set back.
+    pub(super) fn since(self, then: Millis) -> Option<Duration> {
+        self.now().checked_sub(then).map(Duration::from_millis)
     }
 }

@@ -1,4 +1,4 @@
-//! Decides whether a caller may have an object: on fresh records, on the upstream's answer, or on grace in an outage.
+//! Decides whether a caller may have an object: on the upstream's answer, or on a receipt where that may stand in.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,31 +7,31 @@ use futures_util::FutureExt;
 use imgcompat_scanner::oci::Version;
 use imgcompat_scanner::{Error, ErrorKind};
 
-use super::ledger::{Ledger, Ticket};
-use super::outages::{Outages, Standing};
+use super::inquiry::{self, Inquiries};
+use super::ledger::Ledger;
+use super::outages::{Outages, Outlook};
 use super::questions::{Answer, Questions};
 use super::record::{Record, Subject, Who};
 use super::scope::{Identity, Scope};
+use super::ticket::Ticket;
 use crate::config::Config;
 use crate::metrics::Metrics;
+use crate::tasks::Tasks;
 use crate::upstream::evidence::NoProof;
+use crate::upstream::retry::Effort;
 
-/// What a digest names cannot change, but it can be deleted or blocked.
-const DIGEST_TTL: Duration = Duration::from_secs(3600);
-/// How long the upstream gets before the cache answers in its place, and the same once it has failed this caller.
-pub(super) const STALE_TIMEOUT: Duration = Duration::from_secs(2);
-const STALE_TIMEOUT_IN_OUTAGE: Duration = Duration::from_millis(250);
-/// Asking for credentials that turn out needless can fail a pull, so that waits longer.
-const CHALLENGE_TIMEOUT: Duration = Duration::from_secs(5);
-const CLOSED_TTL: Duration = Duration::from_secs(60);
-const MAX_CLOSED: u64 = 10_000;
+/// In a known outage, how much silence the caller whose request is the probe sits through.
+pub(super) const PROBE_SILENCE: Duration = Duration::from_millis(400);
 
 /// How far remembered answers count.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Trust {
-    WhileFresh,
-    /// A pusher acts on the answer, so the upstream is asked each time.
-    OnlyInOutage,
+    /// Within `tag-ttl` and `auth-ttl`, and in an outage.
+    AsConfigured,
+    /// Not at all, since the answer is acted on: by a pusher, or by a refusal of ours.
+    Never,
+    /// At any age, for a part of the image whose tag this request has just been given.
+    UnderTag,
 }
 
 /// What a caller wants.
@@ -45,47 +45,34 @@ pub(crate) struct Request<'a> {
 
 /// Why a caller may have it.
 pub(crate) enum Permit<'a, T> {
-    /// The held record and the identity's grant are fresh, and stay so for this long.
+    /// The identity's receipt is fresh, and stays so for this long.
     Fresh { identity: &'a Identity, fresh_for: Duration },
-    /// The upstream could not be heard, and the identity's grant is within its grace.
+    /// The upstream is down, and the identity's receipt is within its grace.
     Stale { identity: &'a Identity },
     /// The upstream has just given the identity this answer.
     Answered { identity: &'a Identity, answer: T },
 }
 
-/// What to do if the upstream cannot be heard, where there is something better than to fail.
-enum Fallback<'a> {
-    Stale(&'a Identity),
-    /// containerd shows its credentials only after a challenge, so it has to get one even now.
-    Challenge,
-}
-
-impl<'a> Fallback<'a> {
-    fn into_result<T>(self) -> Result<Permit<'a, T>, Error> {
-        match self {
-            Self::Stale(identity) => Ok(Permit::Stale { identity }),
-            Self::Challenge => Err(Error::new(ErrorKind::Unauthorized, "this repository needs a login")),
-        }
-    }
-}
-
 pub(crate) struct Permits {
     config: Arc<Config>,
     ledger: Arc<Ledger>,
-    outages: Arc<Outages>,
-    /// Repositories that have lately refused an anonymous caller.
-    closed: moka::sync::Cache<Arc<str>, ()>,
+    inquiries: Arc<Inquiries>,
 }
 
 impl Permits {
-    pub(crate) fn new(config: Arc<Config>, ledger: Arc<Ledger>, metrics: Arc<Metrics>) -> Self {
-        let closed = moka::sync::Cache::builder().max_capacity(MAX_CLOSED).time_to_live(CLOSED_TTL).build();
-        Self { config, ledger, outages: Arc::new(Outages::new(metrics)), closed }
+    pub(crate) fn new(config: Arc<Config>, ledger: Arc<Ledger>, metrics: Arc<Metrics>, tasks: Tasks) -> Self {
+        let inquiries = Arc::new(Inquiries::new(Outages::new(metrics), config.silence_limit(), tasks));
+        Self { config, ledger, inquiries }
     }
 
     /// Whether the caller is anonymous, and the upstream has lately asked such a caller to log in.
     pub(crate) fn needs_login(&self, scope: &Scope) -> bool {
-        scope.is_anonymous() && self.closed.contains_key(&scope.topic)
+        scope.is_anonymous() && self.inquiries.is_closed(scope)
+    }
+
+    /// Whether the upstream has let an anonymous caller read the repository, and not asked one to log in since.
+    pub(crate) fn has_been_public(&self, scope: &Scope) -> bool {
+        self.ledger.get(&scope.key(Subject::Grant(Who::Public))).is_some()
     }
 
     /// `ask` puts the question to the upstream, and records on the ticket what the answer proves. Its failure is
@@ -94,139 +81,117 @@ impl Permits {
         &self,
         request: &Request<'a>,
         questions: &Questions<T>,
-        ask: impl Fn(Arc<Ticket>) -> Answer<T>,
+        ask: impl FnOnce(Arc<Ticket>) -> Answer<T> + Clone + Send + 'static,
     ) -> Result<Permit<'a, T>, Error> {
         if let Some((identity, fresh_for)) = self.fresh(request) {
             return Ok(Permit::Fresh { identity, fresh_for });
         }
-        // Boxed, or every warm request would carry this large future around.
-        Box::pin(self.obtain_from_upstream(request, questions, ask)).await
-    }
-
-    fn fresh<'a>(&self, request: &Request<'a>) -> Option<(&'a Identity, Duration)> {
-        if request.trust == Trust::OnlyInOutage {
-            return None;
-        }
-        let ttl = match request.subject {
-            Subject::Manifest(Version::Tag(_)) => self.config.tag_ttl.0,
-            _ => DIGEST_TTL,
-        };
-        let record_time_left = time_left(ttl, self.ledger.age(request.held.as_ref()?))?;
-        request.scope.identities.iter().find_map(|identity| {
-            let grant_time_left = self.grant_time_left(request.scope, identity, self.config.auth_ttl.0)?;
-            Some((identity, grant_time_left.min(record_time_left)))
-        })
-    }
-
-    /// Whether the upstream has let `identity` read the repository within `auth-ttl`.
-    pub(crate) fn has_fresh_grant(&self, scope: &Scope, identity: &Identity) -> bool {
-        self.grant_time_left(scope, identity, self.config.auth_ttl.0).is_some()
-    }
-
-    fn grant_time_left(&self, scope: &Scope, identity: &Identity, lifetime: Duration) -> Option<Duration> {
-        time_left(lifetime, self.ledger.age(&self.ledger.get(&scope.grant_key(identity))?))
-    }
-
-    async fn obtain_from_upstream<'a, T: Clone + Send + Sync + 'static>(
-        &self,
-        request: &Request<'a>,
-        questions: &Questions<T>,
-        ask: impl Fn(Arc<Ticket>) -> Answer<T>,
-    ) -> Result<Permit<'a, T>, Error> {
-        let scope = request.scope;
         let mut refusal: Option<Error> = None;
-        for identity in &scope.identities {
-            // Once the upstream has refused this caller, it is not down, and there is no falling back.
-            let may_fall_back = refusal.is_none();
-            let fallback = || if may_fall_back { self.fallback(request) } else { None };
-            let timeout = match (fallback(), self.outages.standing(scope, identity)) {
-                (None, _) => Duration::MAX,
-                (Some(fallback), Standing::HeldOff) => return fallback.into_result(),
-                (Some(_), Standing::Failing) => STALE_TIMEOUT_IN_OUTAGE,
-                (Some(Fallback::Stale(_)), Standing::Answering) => STALE_TIMEOUT,
-                (Some(Fallback::Challenge), Standing::Answering) => CHALLENGE_TIMEOUT,
-            };
-            let ticket = self.ledger.ticket(scope, identity, request.subject.clone());
-            let mut pending = questions.join_or_ask(ticket, |ticket| self.settled(ask(Arc::clone(&ticket)), ticket));
-
-            // The fallback is worked out anew after each wait, since a grant may have been revoked meanwhile.
-            let outcome = match tokio::time::timeout(timeout, &mut pending).await {
-                Ok(outcome) => outcome,
-                Err(_) => {
-                    let silence = Error::new(ErrorKind::Unavailable, "the upstream did not answer in time");
-                    self.outages.note_failure(scope, identity, &silence);
-                    match fallback() {
-                        Some(fallback) => return fallback.into_result(),
-                        None => pending.await,
-                    }
-                }
-            };
-            let error = match outcome {
+        for identity in &request.scope.identities {
+            // Boxed, or every request that memory answers would carry this large future around.
+            let error = match Box::pin(self.ask_as(identity, request, questions, ask.clone())).await {
                 Ok(answer) => return Ok(Permit::Answered { identity, answer }),
                 Err(error) => error,
             };
-            if NoProof::of(&error) == NoProof::Outage {
-                return match fallback() {
-                    Some(fallback) => fallback.into_result(),
-                    None => Err(refusal.unwrap_or(error)),
-                };
-            }
-            // An identity that was let in and found nothing says more than another that was not let in.
-            if refusal.as_ref().is_none_or(|earlier| earlier.kind() == ErrorKind::Unauthorized) {
-                refusal = Some(error);
+            match (NoProof::of(&error), refusal) {
+                // The upstream has refused this caller, so it is not down.
+                (NoProof::Outage, Some(refusal)) => return Err(refusal),
+                (NoProof::Outage, None) => return self.in_outage(request, error),
+                // An identity that was let in and found nothing says more than another that was not let in.
+                (_, Some(earlier)) if earlier.kind() != ErrorKind::Unauthorized => refusal = Some(earlier),
+                (_, Some(earlier)) if error.kind() == ErrorKind::Unauthorized => refusal = Some(earlier),
+                _ => refusal = Some(error),
             }
         }
         Err(refusal.unwrap_or_else(|| Error::new(ErrorKind::Unauthorized, "there is no identity to ask as")))
     }
 
-    fn fallback<'a>(&self, request: &Request<'a>) -> Option<Fallback<'a>> {
+    async fn ask_as<T: Clone + Send + Sync + 'static>(
+        &self,
+        identity: &Identity,
+        request: &Request<'_>,
+        questions: &Questions<T>,
+        ask: impl FnOnce(Arc<Ticket>) -> Answer<T> + Send + 'static,
+    ) -> Result<T, Error> {
         let scope = request.scope;
-        let is_within_grace = |identity: &&Identity| {
-            let grace = if identity.who == Who::Public { self.config.public_grace } else { self.config.private_grace };
-            self.grant_time_left(scope, identity, grace.0).is_some()
-        };
-        if let Some(identity) = scope.identities.iter().find(is_within_grace) {
-            let held = request.held.as_ref()?;
-            let current = self.ledger.get(&scope.key(request.subject.clone()))?;
-            return (current.value == held.value).then_some(Fallback::Stale(identity));
+        let outlook = self.inquiries.outages.outlook(scope, identity);
+        // Whoever gets nothing from memory anyway may be about to write, and is better off with a late answer.
+        let is_in_a_hurry = request.trust != Trust::Never;
+        if outlook == Outlook::Down && is_in_a_hurry {
+            return Err(inquiry::silent());
         }
-        let may_be_private = self.ledger.get(&scope.key(Subject::Logins)).is_some();
-        (scope.is_anonymous() && may_be_private).then_some(Fallback::Challenge)
-    }
 
-    /// `answer`, once its failure is recorded, and whatever was recorded is on disk.
-    fn settled<T: Send + 'static>(&self, answer: Answer<T>, ticket: Arc<Ticket>) -> Answer<T> {
-        let outages = Arc::clone(&self.outages);
-        let closed = self.closed.clone();
-        let settle = async move {
-            let outcome = answer.await;
-            let (scope, identity) = (&ticket.scope, &ticket.identity);
-            match &outcome {
-                Ok(_) => outages.note_answer(scope, identity),
-                Err(error) => match NoProof::of(error) {
-                    NoProof::Outage => outages.note_failure(scope, identity, error),
-                    refusal => {
-                        ticket.record_refusal(refusal);
-                        outages.note_answer(scope, identity);
-                    }
-                },
-            }
-            if identity.who == Who::Public {
-                match &outcome {
-                    Err(error) if error.kind() == ErrorKind::Unauthorized => {
-                        closed.insert(Arc::clone(&scope.topic), ())
-                    }
-                    Err(_) => {}
-                    Ok(_) => closed.invalidate(&scope.topic),
-                }
-            }
-            ticket.save().await;
-            outcome
+        let effort = Effort::new(self.config.silence_limit(), outlook == Outlook::Answer);
+        let last_answer = effort.last_answer.clone();
+        let (ledger, inquiries) = (Arc::clone(&self.ledger), Arc::clone(&self.inquiries));
+        let (own_scope, own_identity, subject) = (scope.clone(), identity.clone(), request.subject.clone());
+        let asking = async move {
+            let ticket = Arc::new(Ticket::new(ledger, own_scope, own_identity, subject, effort));
+            inquiries.follow(ask(Arc::clone(&ticket)), ticket).await
         };
-        settle.boxed()
+        let key = scope.key(request.subject.clone()).receipt_of(&identity.who);
+        let answer = questions.ask(key, scope.logged_in, asking.boxed());
+        tokio::select! {
+            biased;
+            answer = answer => answer,
+            () = last_answer.silence(PROBE_SILENCE), if outlook == Outlook::Probe && is_in_a_hurry => Err(inquiry::silent()),
+        }
     }
-}
 
-fn time_left(lifetime: Duration, age: Duration) -> Option<Duration> {
-    (age < lifetime).then(|| lifetime - age)
+    fn fresh<'a>(&self, request: &Request<'a>) -> Option<(&'a Identity, Duration)> {
+        let ttl = match (request.trust, &request.subject) {
+            (Trust::Never, _) => return None,
+            (Trust::UnderTag, _) => Duration::MAX,
+            (Trust::AsConfigured, Subject::Manifest(Version::Tag(_))) => {
+                self.config.tag_ttl.0.min(self.config.permission_ttl())
+            }
+            (Trust::AsConfigured, _) => self.config.permission_ttl(),
+        };
+        if ttl.is_zero() {
+            return None;
+        }
+        request.scope.identities.iter().find_map(|identity| {
+            let age = self.age_of_receipt(request, identity)?;
+            (age < ttl).then(|| (identity, ttl - age))
+        })
+    }
+
+    fn in_outage<'a, T>(&self, request: &Request<'a>, outage: Error) -> Result<Permit<'a, T>, Error> {
+        if request.trust == Trust::Never {
+            return Err(outage);
+        }
+        let scope = request.scope;
+        // A 429 comes from an upstream that is up, and would say who may read what is private.
+        let private_grace =
+            if outage.kind() == ErrorKind::RateLimited { Duration::ZERO } else { self.config.private_grace.0 };
+        for identity in &scope.identities {
+            let grace = if identity.who == Who::Public { self.config.public_grace.0 } else { private_grace };
+            if self.age_of_receipt(request, identity).is_some_and(|age| age < grace) {
+                return Ok(Permit::Stale { identity });
+            }
+        }
+        // containerd shows its credentials only after a challenge, so it has to get one even now.
+        let has_logins = self.ledger.get(&scope.key(Subject::Logins)).is_some();
+        if scope.is_anonymous() && has_logins && !private_grace.is_zero() {
+            return Err(Error::new(ErrorKind::Unauthorized, "this repository needs a login"));
+        }
+        Err(outage)
+    }
+
+    /// How long ago the upstream gave `identity` what is held. `None` if it never did, or has said otherwise since.
+    fn age_of_receipt(&self, request: &Request<'_>, identity: &Identity) -> Option<Duration> {
+        let held = request.held.as_ref()?;
+        let key = request.scope.key(request.subject.clone());
+        let receipt = self.ledger.get(&key.receipt_of(&identity.who))?;
+        let is_current = receipt.value == held.value && self.ledger.get(&key)?.value == held.value;
+        let is_let_in = request.scope.grant_keys(&identity.who).all(|grant| self.ledger.get(&grant).is_some());
+        if !is_current || !is_let_in {
+            return None;
+        }
+        match self.ledger.clock.since(receipt.confirmed) {
+            // The clock was set back. That must not end what is public in an outage, nor make anything fresh.
+            None if identity.who == Who::Public => Some(self.config.permission_ttl()),
+            age => age,
+        }
+    }
 }

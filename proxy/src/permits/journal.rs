@@ -1,6 +1,7 @@
 //! Keeps the records on disk, so that they outlast a restart in the middle of an outage. Everything here blocks.
 //!
 //! Each line is the JSON array `[key, value, milliseconds since 1970]`, and a null value removes the key.
+//! One other line says that the journal has receipts, and so needs no migration.
 
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, BufWriter, Write};
@@ -9,12 +10,15 @@ use std::sync::{Arc, Mutex};
 
 use imgcompat_scanner::Error;
 
+use super::clock::Millis;
 use super::record::{Key, Record, Value};
 use super::records::{Change, Records, Trimmed};
 use crate::cache::{Claim, private_file, sync_folder};
 use crate::lock;
 
 const SPARE_LINES: usize = 2_000;
+const USUAL_LINE_BYTES: u64 = 300;
+const HAS_RECEIPTS: &str = r#"["receipts"]"#;
 
 pub(super) struct Journal {
     claim: Arc<Claim>,
@@ -34,20 +38,32 @@ struct OpenFile {
 }
 
 impl Journal {
-    /// Reads the journal into `records`.
-    pub(super) fn open(claim: Arc<Claim>, records: &Records) -> Result<Self, Error> {
+    /// Reads the journal into `records`. If it is from before receipts, `migrate` is called to add them.
+    pub(super) fn open(claim: Arc<Claim>, records: &Records, migrate: impl FnOnce()) -> Result<Self, Error> {
         let path = claim.journal_path();
         let failed = |cause| claim.failure(&cause);
         let file = private_file().create(true).append(true).read(true).open(&path).map_err(failed)?;
         let mut lines = 0;
+        let mut has_receipts = false;
         for line in BufReader::new(&file).split(b'\n') {
+            let line = line.map_err(failed)?;
             lines += 1;
+            has_receipts |= line == HAS_RECEIPTS.as_bytes();
             // A line that a crash cut short is skipped.
-            if let Some(change) = parse_line(&line.map_err(failed)?) {
+            if let Some(change) = parse_line(&line) {
+                has_receipts |= change.0.given_to.is_some();
                 records.replay(change);
             }
         }
-        let is_behind = (&file).write_all(b"\n").is_err();
+        if !has_receipts {
+            migrate();
+        }
+        let catch_up = || {
+            (&file).write_all(b"\n")?;
+            write_lines(&file, &records.take_unsaved())?;
+            if has_receipts { Ok(()) } else { writeln!(&file, "{HAS_RECEIPTS}") }
+        };
+        let is_behind = catch_up().is_err();
         let open = Mutex::new(OpenFile { file, lines, is_behind, tail: None });
         Ok(Self { claim, path, open, rewriting: Mutex::default() })
     }
@@ -80,9 +96,9 @@ impl Journal {
     }
 
     /// Rewrites the journal if it is behind, or mostly superseded lines.
-    pub(super) fn tidy(&self, records: &Records) {
+    pub(super) fn tidy(&self, records: &Records, logins_expire: Millis) {
         self.save(records);
-        let trimmed = records.trim();
+        let trimmed = records.trim(logins_expire);
         let max_lines = 2 * records.count() + SPARE_LINES;
         let is_due = {
             let open = lock(&self.open);
@@ -91,6 +107,11 @@ impl Journal {
         if is_due || trimmed == Trimmed::Oldest {
             self.rewrite(records);
         }
+    }
+
+    /// About how much room on disk the next rewrite takes.
+    pub(super) fn room_to_rewrite(records: &Records) -> u64 {
+        records.count() as u64 * USUAL_LINE_BYTES
     }
 
     fn rewrite(&self, records: &Records) {
@@ -108,7 +129,8 @@ impl Journal {
     fn replace_with_draft(&self, records: &Records, draft: &PathBuf) -> io::Result<()> {
         let file = private_file().write(true).create(true).truncate(true).open(draft)?;
         let mut writer = BufWriter::new(&file);
-        let mut lines = 0;
+        writeln!(writer, "{HAS_RECEIPTS}")?;
+        let mut lines = 1;
         for (key, record) in records.snapshot() {
             write_line(&mut writer, &(key, Some(record)))?;
             lines += 1;
@@ -172,7 +194,7 @@ mod tests {
 
     fn reopened(claim: &Arc<Claim>) -> Records {
         let records = Records::default();
-        Journal::open(Arc::clone(claim), &records).unwrap();
+        Journal::open(Arc::clone(claim), &records, || ()).unwrap();
         records
     }
 
@@ -182,22 +204,22 @@ mod tests {
         let claim = Claim::take(CacheFolder::new(root.path())).unwrap();
         fs::write(claim.journal_path(), "[\"grant reg.test/app old\",\"\",1]\n[\"torn\",\"").unwrap();
         let records = Records::default();
-        let journal = Journal::open(Arc::clone(&claim), &records).unwrap();
+        let journal = Journal::open(Arc::clone(&claim), &records, || ()).unwrap();
 
         records.set(key("revoked"), record(2));
         journal.save(&records);
         assert!(reopened(&claim).get(&key("revoked")).is_some());
         for round in 0..3000 {
-            records.set(key("busy"), record(round));
+            records.set(key("busy"), record(round * 10_000));
         }
-        journal.tidy(&records);
+        journal.tidy(&records, 0);
         records.remove(&key("revoked"));
         journal.save(&records);
 
-        assert_eq!(fs::read_to_string(claim.journal_path()).unwrap().lines().count(), 4);
+        assert_eq!(fs::read_to_string(claim.journal_path()).unwrap().lines().count(), 5);
         let records = reopened(&claim);
         let confirmed = ["old", "busy", "revoked"].map(|name| records.get(&key(name)).map(|record| record.confirmed));
-        assert_eq!(confirmed, [Some(1), Some(2999), None]);
+        assert_eq!(confirmed, [Some(1), Some(29_990_000), None]);
     }
 
     /// The draft is a pipe that nobody reads, so the rewrite stands still in the middle of its disk work.
@@ -207,7 +229,7 @@ mod tests {
         let root = tempfile::tempdir().unwrap();
         let claim = Claim::take(CacheFolder::new(root.path())).unwrap();
         let records = Records::default();
-        let journal = Journal::open(Arc::clone(&claim), &records).unwrap();
+        let journal = Journal::open(Arc::clone(&claim), &records, || ()).unwrap();
         for number in 0..20_000 {
             records.replay((key(&number.to_string()), Some(record(number))));
         }
@@ -236,7 +258,7 @@ mod tests {
         }
         records.replay((key("old"), Some(record(4))));
         records.replay((key("new"), Some(record(6))));
-        assert!(records.trim() == Trimmed::Oldest);
+        assert!(records.trim(0) == Trimmed::Oldest);
         assert_eq!(records.count(), 225_000);
         assert_eq!(["old", "new"].map(|name| records.get(&key(name)).is_some()), [false, true]);
     }

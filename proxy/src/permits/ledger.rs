@@ -1,86 +1,77 @@
-//! Turns an upstream's answers into records. Answers come back in any order, and an older never undoes a newer.
+//! What upstreams have said, and in which order. Answers come back in any order, and an older never undoes a newer.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use imgcompat_scanner::Error;
-use imgcompat_scanner::oci::{Digest, Version};
+use imgcompat_scanner::oci::Version;
 
 use super::clock::{Clock, Millis};
 use super::journal::Journal;
-use super::record::{Key, Record, Subject, Value, Who};
+use super::migration;
+use super::record::{Key, Record, Subject, Value};
 use super::records::Records;
-use super::scope::{Identity, Scope};
+use super::scope::Scope;
 use crate::cache::Claim;
+use crate::config::Config;
 use crate::lock;
 use crate::tasks::Tasks;
-use crate::upstream::evidence::NoProof;
+use crate::upstream::Upstreams;
 
 /// A disk that hangs must not hold up a pull.
 const SAVE_TIMEOUT: Duration = Duration::from_millis(500);
-/// For one repository. Past it, the questions that are still open there grant nothing.
-const MAX_REMEMBERED_CHANGES: usize = 10_000;
-
-/// What an upstream has proved by answering one identity.
-#[derive(Clone)]
-pub(crate) enum Proof {
-    /// The repository has the object, and the identity may read the repository.
-    Readable(Value),
-    /// Only that the repository has the object: its bytes might have been given to anyone.
-    Exists(Value),
-}
+/// Past this, the questions that are still open can only take records away.
+const MAX_REMEMBERED_CHANGES: usize = 50_000;
 
 pub(crate) struct Ledger {
     records: Records,
     journal: Option<Journal>,
-    clock: Clock,
+    pub(super) clock: Clock,
+    /// No setting lets a login's receipt count for longer.
+    login_lifetime: Duration,
     tasks: Tasks,
     order: Mutex<Order>,
 }
 
+/// A question's place in the order of asking.
+pub(super) type Serial = u64;
+
 #[derive(Default)]
 struct Order {
-    last_serial: u64,
-    /// Only repositories with open tickets are here.
-    by_topic: HashMap<Arc<str>, OpenTickets>,
-}
-
-#[derive(Default)]
-struct OpenTickets {
-    serials: BTreeSet<u64>,
-    /// The newest ticket that has decided each key while others were open.
-    decided: HashMap<Key, (u64, Decided)>,
-    /// Tickets up to this one are older than decisions that have been forgotten.
-    forgotten_up_to: u64,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Decided {
-    Set,
-    Removed,
+    last: Serial,
+    open: BTreeSet<Serial>,
+    /// The newest question that has decided each key while older ones were open.
+    decided: HashMap<Key, Serial>,
+    /// Questions up to this one are older than decisions that have been forgotten.
+    forgotten_up_to: Serial,
 }
 
 impl Ledger {
     /// Reads the records in the cache folder. Blocks.
-    pub(crate) fn open(claim: Arc<Claim>, tasks: Tasks) -> Result<Arc<Self>, Error> {
-        let records = Records::default();
-        let journal = Some(Journal::open(claim, &records)?);
-        Ok(Arc::new(Self { records, journal, clock: Clock::System, tasks, order: Mutex::default() }))
+    pub(crate) fn open(
+        claim: Arc<Claim>,
+        config: &Config,
+        upstreams: &Upstreams,
+        tasks: Tasks,
+    ) -> Result<Arc<Self>, Error> {
+        let mut ledger = Self::in_memory(Clock::System, config, tasks);
+        let migrate = || migration::add_receipts(&ledger.records, upstreams, ledger.logins_expire());
+        ledger.journal = Some(Journal::open(claim, &ledger.records, migrate)?);
+        Ok(Arc::new(ledger))
     }
 
-    #[cfg(test)]
-    pub(super) fn in_memory(clock: Clock) -> Arc<Self> {
-        let records = Records::default();
-        Arc::new(Self { records, journal: None, clock, tasks: Tasks::default(), order: Mutex::default() })
+    pub(super) fn in_memory(clock: Clock, config: &Config, tasks: Tasks) -> Self {
+        let login_lifetime = config.private_grace.0.max(config.permission_ttl());
+        Self { records: Records::default(), journal: None, clock, login_lifetime, tasks, order: Mutex::default() }
+    }
+
+    fn logins_expire(&self) -> Millis {
+        self.clock.now().saturating_sub(self.login_lifetime.as_millis().try_into().unwrap_or(Millis::MAX))
     }
 
     pub(crate) fn get(&self, key: &Key) -> Option<Record> {
         self.records.get(key)
-    }
-
-    pub(super) fn age(&self, record: &Record) -> Duration {
-        self.clock.since(record.confirmed)
     }
 
     /// Changes whenever anything does that is recorded about the repository.
@@ -93,32 +84,50 @@ impl Ledger {
         self.records.set(key, Record { value, confirmed: self.clock.now() });
     }
 
-    /// Forgets what a tag pointed at, after a push. No answer that is still on its way brings that back.
+    /// Forgets what a tag pointed at, since it may have been written. No answer that is on its way brings that back.
     pub(crate) fn forget_tag(&self, scope: &Scope, tag: &str) {
-        let key = scope.key(Subject::Manifest(Version::Tag(tag.to_owned())));
-        let mut order = lock(&self.order);
-        order.last_serial += 1;
-        let serial = order.last_serial;
-        if let Some(open) = order.by_topic.get_mut(&scope.topic) {
-            open.decide(key.clone(), serial, Decided::Removed);
-        }
-        self.records.remove(&key);
+        let serial = self.begin();
+        self.decide(serial, scope.key(Subject::Manifest(Version::Tag(tag.to_owned()))), None);
+        self.end(serial);
     }
 
-    /// Must be called before the upstream is asked.
-    pub(super) fn ticket(self: &Arc<Self>, scope: &Scope, identity: &Identity, subject: Subject) -> Arc<Ticket> {
+    /// Must be called before the upstream is asked, and [`Self::end`] once nothing more is decided with the answer.
+    pub(super) fn begin(&self) -> Serial {
         let mut order = lock(&self.order);
-        order.last_serial += 1;
-        let serial = order.last_serial;
-        order.by_topic.entry(Arc::clone(&scope.topic)).or_default().serials.insert(serial);
-        Arc::new(Ticket {
-            ledger: Arc::clone(self),
-            scope: scope.clone(),
-            identity: identity.clone(),
-            key: scope.key(subject),
-            serial,
-            asked: self.clock.now(),
-        })
+        order.last += 1;
+        let serial = order.last;
+        order.open.insert(serial);
+        serial
+    }
+
+    pub(super) fn end(&self, serial: Serial) {
+        let mut order = lock(&self.order);
+        order.open.remove(&serial);
+        // A decision matters only to questions that are older than it.
+        let oldest = order.open.first().copied().unwrap_or(Serial::MAX);
+        if oldest > serial {
+            order.decided.retain(|_, decided_by| *decided_by > oldest);
+        }
+    }
+
+    /// Sets or removes a record, unless a newer question has. Returns whether there is something to save.
+    pub(super) fn decide(&self, serial: Serial, key: Key, record: Option<Record>) -> bool {
+        let mut order = lock(&self.order);
+        if order.decided.get(&key).is_some_and(|decided_by| *decided_by > serial) {
+            return false;
+        }
+        let has_changed = match record {
+            Some(record) if serial > order.forgotten_up_to => self.records.set(key.clone(), record),
+            _ => self.records.remove(&key),
+        };
+        if order.decided.len() >= MAX_REMEMBERED_CHANGES {
+            order.forgotten_up_to = order.last;
+            order.decided = HashMap::new();
+        }
+        if order.open.first().is_some_and(|oldest| *oldest < serial) {
+            order.decided.insert(key, serial);
+        }
+        has_changed
     }
 
     /// Waits until the changes so far are on disk, so that what a client has been told outlasts a crash.
@@ -135,139 +144,15 @@ impl Ledger {
         tokio::time::timeout(SAVE_TIMEOUT, self.tasks.blocking(save)).await.ok();
     }
 
+    /// How much of the disk has to stay free for the journal.
+    pub(crate) fn room_needed(&self) -> u64 {
+        Journal::room_to_rewrite(&self.records)
+    }
+
     /// Blocks.
     pub(crate) fn tidy(&self) {
         if let Some(journal) = &self.journal {
-            journal.tidy(&self.records);
-        }
-    }
-}
-
-impl OpenTickets {
-    fn decision_after(&self, key: &Key, serial: u64) -> Option<Decided> {
-        let (decided_by, decided) = self.decided.get(key)?;
-        (*decided_by > serial).then_some(*decided)
-    }
-
-    fn decide(&mut self, key: Key, serial: u64, decided: Decided) {
-        if self.decided.len() >= MAX_REMEMBERED_CHANGES {
-            self.forgotten_up_to =
-                self.decided.drain().map(|(_, (serial, _))| serial).fold(self.forgotten_up_to, u64::max);
-        }
-        self.decided.insert(key, (serial, decided));
-    }
-}
-
-/// One question to the upstream, by one identity about one subject. It holds the question's place in time.
-pub(crate) struct Ticket {
-    ledger: Arc<Ledger>,
-    pub(crate) scope: Scope,
-    pub(crate) identity: Identity,
-    pub(super) key: Key,
-    pub(super) serial: u64,
-    asked: Millis,
-}
-
-impl Ticket {
-    pub(crate) fn record_proof(&self, proof: Proof) {
-        let (value, is_granted) = match proof {
-            Proof::Readable(value) => (value, true),
-            Proof::Exists(value) => (value, false),
-        };
-        self.with_open_tickets(|open| {
-            if let Some(digest) = self.tagged_digest(&value) {
-                // The client asks for this digest next.
-                self.set(open, self.manifest_key(digest), value.clone());
-            }
-            self.set(open, self.key.clone(), value);
-            if is_granted {
-                self.set(open, self.scope.grant_key(&self.identity), Value::Present);
-            }
-            if self.identity.who != Who::Public {
-                self.set(open, self.scope.key(Subject::Logins), Value::Present);
-            }
-        });
-    }
-
-    /// Waits until what has been recorded is on disk.
-    pub(crate) async fn save(&self) {
-        self.ledger.save().await;
-    }
-
-    pub(super) fn record_refusal(&self, refusal: NoProof) {
-        let grant = self.scope.grant_key(&self.identity);
-        self.with_open_tickets(|open| {
-            let record = self.ledger.get(&self.key);
-            let has_grant = self.ledger.get(&grant).is_some();
-            let has_only_been_public = self.ledger.get(&self.scope.key(Subject::Logins)).is_none();
-
-            // Some registries hide a repository behind 404. But a 404 for what was never there, such as a signature,
-            // says nothing about the caller.
-            if refusal == NoProof::Denied || record.is_some() {
-                self.remove(open, grant);
-            }
-            // A stranger's refusal must not erase what others may read. In a public repository nobody is a stranger,
-            // and an earlier 404 may have taken the grant.
-            if has_grant || (refusal == NoProof::Withheld && has_only_been_public) {
-                // Whether the tag was deleted or its image blocked, the image has to be confirmed again.
-                if let Some(digest) = record.as_ref().and_then(|record| self.tagged_digest(&record.value)) {
-                    self.remove(open, self.manifest_key(digest));
-                }
-                self.remove(open, self.key.clone());
-            }
-        });
-    }
-
-    /// Whether a push, a refusal or a newer answer has come since it was asked. Then nobody new should wait for it.
-    pub(super) fn is_overtaken(&self) -> bool {
-        let grant = self.scope.grant_key(&self.identity);
-        self.with_open_tickets(|open| {
-            self.serial <= open.forgotten_up_to
-                || open.decision_after(&self.key, self.serial).is_some()
-                || open.decision_after(&grant, self.serial) == Some(Decided::Removed)
-        })
-    }
-
-    fn tagged_digest(&self, value: &Value) -> Option<Digest> {
-        match (&self.key.subject, value) {
-            (Subject::Manifest(Version::Tag(_)), Value::Manifest { digest, .. }) => Some(digest.clone()),
-            _ => None,
-        }
-    }
-
-    fn manifest_key(&self, digest: Digest) -> Key {
-        self.scope.key(Subject::Manifest(Version::Digest(digest)))
-    }
-
-    fn with_open_tickets<T>(&self, work: impl FnOnce(&mut OpenTickets) -> T) -> T {
-        work(lock(&self.ledger.order).by_topic.entry(Arc::clone(&self.scope.topic)).or_default())
-    }
-
-    fn set(&self, open: &mut OpenTickets, key: Key, value: Value) {
-        if self.serial > open.forgotten_up_to && open.decision_after(&key, self.serial).is_none() {
-            open.decide(key.clone(), self.serial, Decided::Set);
-            self.ledger.records.set(key, Record { value, confirmed: self.asked });
-        }
-    }
-
-    fn remove(&self, open: &mut OpenTickets, key: Key) {
-        if open.decision_after(&key, self.serial).is_none() {
-            self.ledger.records.remove(&key);
-            open.decide(key, self.serial, Decided::Removed);
-        }
-    }
-}
-
-impl Drop for Ticket {
-    fn drop(&mut self) {
-        let mut order = lock(&self.ledger.order);
-        let Some(open) = order.by_topic.get_mut(&self.scope.topic) else { return };
-        open.serials.remove(&self.serial);
-        match open.serials.first() {
-            None => _ = order.by_topic.remove(&self.scope.topic),
-            // A decision matters only to tickets that are older than it.
-            Some(&oldest) if oldest > self.serial => open.decided.retain(|_, (serial, _)| *serial > oldest),
-            Some(_) => {}
+            journal.tidy(&self.records, self.logins_expire());
         }
     }
 }

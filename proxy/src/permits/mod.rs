@@ -1,12 +1,14 @@
 //! Bytes are shared by digest, and permission is not.
 //!
-//! Something is served from the cache only on two records. One says that the upstream has answered for that object in
-//! that repository. The other, a grant, says that it has lately let this caller read that repository.
+//! Each request is put to the upstream with the caller's own rights. Memory answers only in an outage, or within a
+//! lifetime that the user has set, and then only with what the upstream once gave to that very identity.
 
 mod clock;
+mod inquiry;
 mod issuer;
 mod journal;
 mod ledger;
+mod migration;
 mod outages;
 mod questions;
 mod record;
@@ -14,9 +16,11 @@ mod records;
 mod scope;
 #[cfg(test)]
 mod tests;
+mod ticket;
 
 pub(crate) use issuer::{Permit, Permits, Request, Trust};
-pub(crate) use ledger::{Ledger, Proof, Ticket};
+pub(crate) use ledger::Ledger;
 pub(crate) use questions::Questions;
 pub(crate) use record::{Key, Record, Subject, Value};
-pub(crate) use scope::{Identity, Scope};
+pub(crate) use scope::{Caller, Identity, Scope};
+pub(crate) use ticket::{Proof, Ticket};

@@ -1,92 +1,117 @@
 //! One request to the upstream for all who want the same answer as the same identity.
+//!
+//! A question that was sent before a caller came may be answered from before a push or a revocation. So callers never
+//! join one that is on its way: they gather for the next.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use futures_util::future::{BoxFuture, Shared, select_all};
+use futures_util::future::{BoxFuture, Shared};
 use imgcompat_scanner::{Error, ErrorKind};
 use tokio::time::Instant;
 
-use super::ledger::Ticket;
-use super::record::{Key, Who};
+use super::record::Key;
+use crate::config::Config;
 use crate::lock;
 use crate::tasks::Tasks;
 
 /// Past this a question is not refused, but it is not shared, and it ends when its asker stops waiting.
-const MAX_DETACHED: usize = 4096;
-/// A question this old may be on a dead connection, so a newcomer asks again, and takes the first answer of either.
-const ASK_AGAIN_AFTER: Duration = Duration::from_secs(5);
+const MAX_LINES: usize = 4096;
 
 pub(super) type Answer<T> = BoxFuture<'static, Result<T, Error>>;
-type Open<T> = Mutex<HashMap<(Key, Who), Vec<Question<T>>>>;
+type Lines<T> = Mutex<HashMap<Key, Line<T>>>;
 
-struct Question<T> {
-    ticket: Arc<Ticket>,
-    asked: Instant,
+/// The questions of one identity about one subject.
+struct Line<T> {
+    /// The newest that is on its way, and when it was sent.
+    sent: Option<(Shared<Answer<T>>, Instant)>,
+    next: Option<Gathering<T>>,
+}
+
+struct Gathering<T> {
+    /// Not yet polled. It is that of the caller who logged in last, whose token then does for all.
+    asking: Answer<T>,
+    logged_in: std::time::Instant,
     answer: Shared<Answer<T>>,
 }
 
 /// The open questions whose answer is a `T`.
 pub(crate) struct Questions<T> {
-    open: Arc<Open<T>>,
+    lines: Arc<Lines<T>>,
+    gathering_time: Duration,
     tasks: Tasks,
 }
 
 impl<T: Clone + Send + Sync + 'static> Questions<T> {
-    pub(crate) fn new(tasks: Tasks) -> Self {
-        Self { open: Arc::default(), tasks }
+    pub(crate) fn new(config: &Config, tasks: Tasks) -> Self {
+        Self { lines: Arc::default(), gathering_time: config.gathering_time(), tasks }
     }
 
-    /// The answer to the question on `ticket`. `ask` runs only if nobody is asking that already, and goes on when its
-    /// askers stop waiting, so that a late answer is still recorded.
-    pub(super) fn join_or_ask(&self, ticket: Arc<Ticket>, ask: impl FnOnce(Arc<Ticket>) -> Answer<T>) -> Answer<T> {
-        let name = (ticket.key.clone(), ticket.identity.who.clone());
-        let mut open = lock(&self.open);
-        let mut answers = Vec::new();
-        let mut has_recent = false;
-        for question in open.get(&name).into_iter().flatten().filter(|question| !question.ticket.is_overtaken()) {
-            has_recent |= question.asked.elapsed() < ASK_AGAIN_AFTER;
-            answers.push(question.answer.clone());
+    /// The answer of `asking`, or of an equal question that is sent no earlier than now. It goes on when its askers
+    /// stop waiting, so that a late answer is still recorded.
+    pub(super) fn ask(&self, key: Key, logged_in: std::time::Instant, asking: Answer<T>) -> Answer<T> {
+        let mut lines = lock(&self.lines);
+        if lines.len() >= MAX_LINES && !lines.contains_key(&key) {
+            return asking;
         }
-        if !has_recent {
-            let asking = ask(Arc::clone(&ticket));
-            if open.len() >= MAX_DETACHED {
-                return asking;
+        let line = lines.entry(key.clone()).or_insert(Line { sent: None, next: None });
+        if let Some(next) = &mut line.next {
+            if logged_in > next.logged_in {
+                next.logged_in = logged_in;
+                next.asking = asking;
             }
-            let answer = self
-                .detach(asking, Listing { open: Arc::clone(&self.open), name: name.clone(), serial: ticket.serial });
-            answers.push(answer.clone());
-            open.entry(name).or_default().push(Question { ticket, asked: Instant::now(), answer });
+            return next.answer.clone().boxed();
         }
-        select_all(answers).map(|(answer, ..)| answer).boxed()
-    }
 
-    fn detach(&self, asking: Answer<T>, listing: Listing<T>) -> Shared<Answer<T>> {
-        let task = self.tasks.spawn(async move {
-            let _listing = listing;
-            asking.await
-        });
-        let stopping = || Err(Error::new(ErrorKind::Unavailable, "the mirror is stopping"));
-        task.map(move |ended| ended?.unwrap_or_else(stopping)).boxed().shared()
+        let earlier = line.sent.clone().map(|(answer, sent)| (answer, sent + self.gathering_time));
+        let task = self.tasks.spawn(send_next(Arc::clone(&self.lines), key, earlier));
+        let answer = task.map(|ended| ended?.unwrap_or_else(|| Err(stopping()))).boxed().shared();
+        line.next = Some(Gathering { asking, logged_in, answer: answer.clone() });
+        answer.boxed()
     }
 }
 
-/// Takes a question off the list even if it panics.
+fn stopping() -> Error {
+    Error::new(ErrorKind::Unavailable, "the mirror is stopping")
+}
+
+/// Waits for the `earlier` question up to its deadline, and sends the one that has gathered meanwhile.
+async fn send_next<T: Clone>(
+    lines: Arc<Lines<T>>,
+    key: Key,
+    earlier: Option<(Shared<Answer<T>>, Instant)>,
+) -> Result<T, Error> {
+    if let Some((answer, deadline)) = earlier {
+        tokio::time::timeout_at(deadline, answer).await.ok();
+    }
+    let sent = Instant::now();
+    let asking = {
+        let mut lines = lock(&lines);
+        let line = lines.get_mut(&key).ok_or_else(stopping)?;
+        let Gathering { asking, answer, .. } = line.next.take().ok_or_else(stopping)?;
+        line.sent = Some((answer, sent));
+        asking
+    };
+    let _listing = Listing { lines, key, sent };
+    asking.await
+}
+
+/// Takes a question off its line even if it panics.
 struct Listing<T> {
-    open: Arc<Open<T>>,
-    name: (Key, Who),
-    serial: u64,
+    lines: Arc<Lines<T>>,
+    key: Key,
+    sent: Instant,
 }
 
 impl<T> Drop for Listing<T> {
     fn drop(&mut self) {
-        let mut open = lock(&self.open);
-        let Some(questions) = open.get_mut(&self.name) else { return };
-        questions.retain(|question| question.ticket.serial != self.serial);
-        if questions.is_empty() {
-            open.remove(&self.name);
+        let mut lines = lock(&self.lines);
+        let Some(line) = lines.get_mut(&self.key) else { return };
+        line.sent.take_if(|(_, sent)| *sent == self.sent);
+        if line.sent.is_none() && line.next.is_none() {
+            lines.remove(&self.key);
         }
     }
 }

@@ -18,6 +18,14 @@ pub(crate) enum Who {
 }
 
 impl Who {
+    fn parse(text: &str) -> Self {
+        match text {
+            "public" => Self::Public,
+            "mirror" => Self::Mirror,
+            fingerprint => Self::Caller(fingerprint.into()),
+        }
+    }
+
     pub(super) fn as_str(&self) -> &str {
         match self {
             Self::Public => "public",
@@ -32,7 +40,8 @@ impl Who {
 pub(crate) enum Subject {
     Manifest(Version),
     Blob(Digest),
-    /// This identity may read the repository.
+    /// The upstream has let this identity in, and has not turned it away since. The topic is a repository, or for a
+    /// login also the upstream as a whole.
     Grant(Who),
     /// Somebody has read the repository with a login, so it may be private.
     Logins,
@@ -44,9 +53,11 @@ pub(crate) enum Subject {
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Key {
-    /// A repository with its upstream's address, or the hash of a foreign URL.
+    /// A repository with its upstream's address, that address alone, or the hash of a foreign URL.
     pub(crate) topic: Arc<str>,
     pub(crate) subject: Subject,
+    /// With this, the record is a receipt: what this identity was given. Without, it is the latest that anyone saw.
+    pub(super) given_to: Option<Who>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -73,6 +84,9 @@ pub(crate) struct Record {
 impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let topic = &self.topic;
+        if let Some(who) = &self.given_to {
+            write!(f, "given {} ", who.as_str())?;
+        }
         match &self.subject {
             Subject::Manifest(Version::Tag(tag)) => write!(f, "tag {topic} {tag}"),
             Subject::Manifest(Version::Digest(digest)) => write!(f, "manifest {topic} {digest}"),
@@ -86,16 +100,26 @@ impl fmt::Display for Key {
 }
 
 impl Key {
+    pub(crate) fn new(topic: Arc<str>, subject: Subject) -> Self {
+        Self { topic, subject, given_to: None }
+    }
+
+    pub(super) fn receipt_of(&self, who: &Who) -> Self {
+        Self { given_to: Some(who.clone()), ..self.clone() }
+    }
+
     pub(super) fn parse(text: &str) -> Option<Self> {
+        let (given_to, text) = match text.strip_prefix("given ").and_then(|rest| rest.split_once(' ')) {
+            Some((who, rest)) => (Some(Who::parse(who)), rest),
+            None => (None, text),
+        };
         let (kind, rest) = text.split_once(' ')?;
         let (topic, name) = rest.split_once(' ')?;
         let subject = match (kind, name) {
             ("tag", tag) => Subject::Manifest(Version::Tag(tag.to_owned())),
             ("manifest", digest) => Subject::Manifest(Version::Digest(digest.parse().ok()?)),
             ("blob", digest) => Subject::Blob(digest.parse().ok()?),
-            ("grant", "public") => Subject::Grant(Who::Public),
-            ("grant", "mirror") => Subject::Grant(Who::Mirror),
-            ("grant", fingerprint) => Subject::Grant(Who::Caller(fingerprint.into())),
+            ("grant", who) => Subject::Grant(Who::parse(who)),
             ("logins", _) => Subject::Logins,
             ("origin", digest) => Subject::Origin(digest.parse().ok()?),
             ("foreign", layer) => {
@@ -104,7 +128,7 @@ impl Key {
             }
             _ => return None,
         };
-        Some(Self { topic: topic.into(), subject })
+        Some(Self { topic: topic.into(), subject, given_to })
     }
 }
 
@@ -144,6 +168,7 @@ mod tests {
             ("tag reg.test/app v1".to_owned(), format!("{digest} application/json")),
             (format!("manifest reg.test/app {digest}"), format!("{digest} application/json")),
             (format!("blob reg.test/app {digest}"), "224".to_owned()),
+            (format!("given public blob reg.test/app {digest}"), "224".to_owned()),
             ("grant reg.test/app public".to_owned(), String::new()),
             ("grant reg.test/app mirror".to_owned(), String::new()),
             ("grant reg.test/app 90a654af".to_owned(), String::new()),

@@ -5,7 +5,8 @@ use std::hash::{BuildHasher, Hash, RandomState};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::record::{Key, Record};
+use super::clock::Millis;
+use super::record::{Key, Record, Subject, Who};
 use crate::lock;
 
 /// Past this the oldest are forgotten, which costs one more question to the upstream.
@@ -15,12 +16,17 @@ const SHARDS: usize = 128;
 /// Topics that share a counter only cost each other a fresh look at their records.
 const REVISION_COUNTERS: usize = 1024;
 
+/// Every request confirms some records. The journal hears of that once in this time, which only makes them older.
+const SAVE_EVERY: Millis = 10_000;
+
 /// A key and its new record, or `None` if it was removed.
 pub(super) type Change = (Key, Option<Record>);
 
 pub(crate) struct Records {
     shards: Vec<Mutex<HashMap<Key, Record>>>,
     revisions: Vec<AtomicU64>,
+    /// For changes that bear on many topics.
+    shared_revision: AtomicU64,
     hasher: RandomState,
     unsaved: Mutex<Vec<Change>>,
 }
@@ -30,6 +36,7 @@ impl Default for Records {
         Self {
             shards: std::iter::repeat_with(Mutex::default).take(SHARDS).collect(),
             revisions: std::iter::repeat_with(AtomicU64::default).take(REVISION_COUNTERS).collect(),
+            shared_revision: AtomicU64::new(0),
             hasher: RandomState::new(),
             unsaved: Mutex::default(),
         }
@@ -43,7 +50,7 @@ impl Records {
 
     /// Changes whenever a record on `topic` does.
     pub(super) fn revision(&self, topic: &str) -> u64 {
-        self.slot(&self.revisions, topic).load(Ordering::SeqCst)
+        self.slot(&self.revisions, topic).load(Ordering::SeqCst) + self.shared_revision.load(Ordering::SeqCst)
     }
 
     pub(super) fn get(&self, key: &Key) -> Option<Record> {
@@ -59,18 +66,29 @@ impl Records {
         };
     }
 
-    pub(super) fn set(&self, key: Key, record: Record) {
+    /// Returns whether there is something to save.
+    pub(super) fn set(&self, key: Key, record: Record) -> bool {
         let mut shard = lock(self.slot(&self.shards, &key));
-        shard.insert(key.clone(), record.clone());
-        self.note_change((key, Some(record)));
+        let is_repeated = shard.insert(key.clone(), record.clone()).is_some_and(|old| {
+            old.value == record.value && old.confirmed / SAVE_EVERY == record.confirmed / SAVE_EVERY
+        });
+        if !is_repeated {
+            self.note_change((key, Some(record)));
+        }
+        !is_repeated
     }
 
-    pub(super) fn remove(&self, key: &Key) {
+    /// Returns whether there is something to save.
+    pub(super) fn remove(&self, key: &Key) -> bool {
         let mut shard = lock(self.slot(&self.shards, key));
-        let removed = shard.remove(key);
-        if removed.is_some() {
-            self.note_change((key.clone(), None));
+        if shard.remove(key).is_none() {
+            return false;
         }
+        if matches!(key.subject, Subject::Grant(_)) {
+            self.shared_revision.fetch_add(1, Ordering::SeqCst);
+        }
+        self.note_change((key.clone(), None));
+        true
     }
 
     /// Called under the key's lock. So whoever sees the new revision reads the new record, and the journal gets one
@@ -93,13 +111,30 @@ impl Records {
         self.shards.iter().flat_map(|shard| lock(shard).clone())
     }
 
-    /// Forgets the oldest tenth if there are too many. The journal still has them until it is rewritten.
-    pub(super) fn trim(&self) -> Trimmed {
+    /// If there are too many, forgets the receipts of logins from before `logins_expire`, and then the oldest records
+    /// down to nine tenths. Clouds change their passwords daily, which must not push out what is public.
+    ///
+    /// The journal still has them until it is rewritten.
+    pub(super) fn trim(&self, logins_expire: Millis) -> Trimmed {
         if self.count() <= MAX_RECORDS {
             return Trimmed::Nothing;
         }
+        for shard in &self.shards {
+            lock(shard).retain(|key, record| {
+                matches!(key.given_to, None | Some(Who::Public)) || record.confirmed >= logins_expire
+            });
+        }
+        self.drop_oldest();
+        self.shared_revision.fetch_add(1, Ordering::SeqCst);
+        Trimmed::Oldest
+    }
+
+    fn drop_oldest(&self) {
         let mut times: Vec<_> = self.snapshot().map(|(_, record)| record.confirmed).collect();
         let excess = times.len().saturating_sub(MAX_RECORDS * 9 / 10);
+        if excess == 0 {
+            return;
+        }
         let cutoff = *times.select_nth_unstable(excess).1;
         // Of the records that share the cutoff's millisecond, only as many go as must.
         let mut ties_to_drop = times[..excess].iter().filter(|time| **time == cutoff).count();
@@ -112,10 +147,6 @@ impl Records {
                 record.confirmed >= cutoff
             });
         }
-        for revision in &self.revisions {
-            revision.fetch_add(1, Ordering::SeqCst);
-        }
-        Trimmed::Oldest
     }
 }
 

@@ -1,6 +1,7 @@
 use std::sync::Arc;
+use std::time::Instant;
 
-use imgcompat_scanner::registry::{Credential, Login, Repository};
+use imgcompat_scanner::registry::{Credential, Login, Registry, Repository};
 use imgcompat_scanner::{Error, ErrorKind, oci};
 
 use super::record::{Key, Subject, Who};
@@ -20,6 +21,17 @@ pub(crate) struct Parts {
     /// Who the caller may be at the upstream, in the order to try. There are one or two.
     pub(crate) identities: Vec<Identity>,
     credential: Credential,
+    pub(super) logged_in: Instant,
+    /// With the mirror's client certificate only where its identity is lent.
+    registry: Arc<Registry>,
+}
+
+/// Somebody who has been admitted.
+pub(crate) struct Caller {
+    /// Theirs at the upstream.
+    pub(crate) credential: Credential,
+    /// When a client that went to the upstream directly would have got its token.
+    pub(crate) logged_in: Instant,
 }
 
 /// One way for a caller to appear at the upstream.
@@ -38,13 +50,8 @@ impl std::ops::Deref for Scope {
 }
 
 impl Scope {
-    /// The caller must have been admitted.
-    pub(crate) fn new(
-        upstream: Arc<Upstream>,
-        name: &str,
-        credential: Credential,
-        sealer: &Sealer,
-    ) -> Result<Self, Error> {
+    pub(crate) fn new(upstream: Arc<Upstream>, name: &str, caller: Caller, sealer: &Sealer) -> Result<Self, Error> {
+        let Caller { credential, logged_in } = caller;
         if !oci::is_repository_name(name) {
             return Err(Error::new(ErrorKind::Invalid, "the repository name is not valid"));
         }
@@ -53,9 +60,9 @@ impl Scope {
 
         // A login goes first, so that a pull counts against its rate limit and not the shared anonymous one.
         let mut identities = Vec::with_capacity(2);
-        let lent = upstream.lent_keychain(&name);
-        if let Some(keychain) = lent {
-            identities.push(Identity { who: Who::Mirror, login: Login::Keychain(keychain.clone()) });
+        let lent = upstream.lent_for(&name);
+        if let Some(own) = lent {
+            identities.push(Identity { who: Who::Mirror, login: Login::Keychain(own.keychain.clone()) });
         }
         if credential != Credential::Anonymous {
             let who = Who::Caller(sealer.fingerprint(&credential).into());
@@ -65,12 +72,18 @@ impl Scope {
         if lent.is_none() {
             identities.push(Identity { who: Who::Public, login: Login::Fixed(Credential::Anonymous) });
         }
+        let registry = Arc::clone(lent.map_or(&upstream.registry, |own| &own.registry));
         let topic = [&upstream.address, "/", &name].concat().into();
-        Ok(Self(Arc::new(Parts { upstream, name, topic, identities, credential })))
+        Ok(Self(Arc::new(Parts { upstream, name, topic, identities, credential, logged_in, registry })))
     }
 
     pub(super) fn is_anonymous(&self) -> bool {
         self.identities.iter().all(|identity| identity.who == Who::Public)
+    }
+
+    /// Whether the upstream challenges every request that has no token.
+    pub(crate) fn issues_tokens(&self) -> bool {
+        self.registry.issues_tokens() || self.upstream.registry.issues_tokens()
     }
 
     /// The repository as clients know it, with its registry.
@@ -85,16 +98,18 @@ impl Scope {
 
     /// The repository as one of the caller's identities. It waits out no failure, since a client is waiting.
     pub(crate) fn reader(&self, identity: &Identity) -> Repository {
-        self.upstream.registry.repository(&self.name, identity.login.clone()).without_retries()
+        let repository = self.registry.repository(&self.name, identity.login.clone()).without_retries();
+        if identity.who == Who::Mirror { repository } else { repository.logged_in_at(self.logged_in) }
     }
 
     pub(crate) fn anonymous_reader(&self) -> Repository {
         self.upstream.registry.repository(&self.name, Login::Fixed(Credential::Anonymous))
     }
 
-    /// The repository as the caller alone. The mirror's own login is never used to write.
+    /// The repository as the caller alone. Neither the mirror's login nor its certificate is ever used to write.
     pub(crate) fn writer(&self, mount_from: Option<&str>) -> Repository {
-        self.upstream.registry.repository(&self.name, Login::Fixed(self.credential.clone())).for_push(mount_from)
+        let repository = self.upstream.registry.repository(&self.name, Login::Fixed(self.credential.clone()));
+        repository.for_push(mount_from).logged_in_at(self.logged_in)
     }
 
     /// Equal for two requests only if they ask the same `question` here with the same identities.
@@ -110,10 +125,17 @@ impl Scope {
 
     /// The key of a record about this repository.
     pub(crate) fn key(&self, subject: Subject) -> Key {
-        Key { topic: Arc::clone(&self.topic), subject }
+        Key::new(Arc::clone(&self.topic), subject)
     }
 
-    pub(super) fn grant_key(&self, identity: &Identity) -> Key {
-        self.key(Subject::Grant(identity.who.clone()))
+    /// The key of the grant that says that the upstream accepts a login at all.
+    pub(super) fn login_key(&self, who: &Who) -> Key {
+        Key::new(Arc::clone(&self.upstream.address), Subject::Grant(who.clone()))
+    }
+
+    /// The grants without which no receipt of `who` counts here.
+    pub(super) fn grant_keys(&self, who: &Who) -> impl Iterator<Item = Key> {
+        let login = (*who != Who::Public).then(|| self.login_key(who));
+        login.into_iter().chain([self.key(Subject::Grant(who.clone()))])
     }
 }

@@ -2,21 +2,27 @@
 
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use hyper::body::{Frame, SizeHint};
 use imgcompat_scanner::Error;
 use imgcompat_scanner::registry::ByteStream;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio_util::sync::PollSemaphore;
 
 use super::sendfile::Mappings;
-use super::socket::{Activity, Waiting};
-use crate::api::Content;
-use crate::cache::{Chunk, ChunkStream, FileRange};
+use crate::activity::{Activity, Turn};
+use crate::budget::{Budget, Share};
+use crate::cache::{COPY_BYTES, Chunk, ChunkStream, FileRange};
 use crate::metrics::Metrics;
 
 const MAX_MAPPING_BYTES: u64 = 64 << 20;
+/// One TLS record, which fits a request's own share of the budget.
+pub(super) const LEAN_COPY_BYTES: u64 = 16 << 10;
+/// With room to spare, one piece is read while another is sent.
+const ROOMY_PIECES: usize = 2;
 
 /// How a connection gets at a cached file's bytes.
 #[derive(Clone)]
@@ -31,54 +37,101 @@ impl FileAccess {
         if cfg!(target_os = "linux") { Self::Sendfile(mappings.clone()) } else { Self::Copy }
     }
 
-    fn bytes_of(&self, chunk: Chunk) -> ByteStream {
-        match (chunk, self) {
-            (Chunk::File(part), Self::Sendfile(mappings)) => {
-                stream::try_unfold((part, mappings.clone()), next_mapping).boxed()
+    fn bytes_of(&self, chunk: Chunk, copy_bytes: u64) -> ByteStream {
+        let Chunk::File(part) = chunk else { return chunk.into_stream() };
+        let next = move |(mut part, access): (FileRange, Self)| async move {
+            if part.range.is_empty() {
+                return Ok(None);
             }
-            (chunk, _) => chunk.into_stream(),
-        }
+            let bytes = match access.map(&part) {
+                Some(mapped) => mapped,
+                None => part.read_some(copy_bytes).await?,
+            };
+            part.range.start += bytes.len() as u64;
+            Ok(Some((bytes, (part, access))))
+        };
+        stream::try_unfold((part, self.clone()), next).boxed()
+    }
+
+    /// Not every file system can map a file.
+    fn map(&self, part: &FileRange) -> Option<Bytes> {
+        let Self::Sendfile(mappings) = self else { return None };
+        mappings.map(&part.file, part.range.start, part.len().min(MAX_MAPPING_BYTES) as usize).ok()
     }
 }
 
-async fn next_mapping(
-    (mut part, mappings): (FileRange, Mappings),
-) -> Result<Option<(Bytes, (FileRange, Mappings))>, Error> {
-    if part.range.is_empty() {
-        return Ok(None);
+/// What a response holds of the budget. hyper drops a body before it has sent all of it, so the bytes hold this too.
+pub(super) struct Shares {
+    pub(super) _request: Share,
+    pub(super) buffers: Option<Share>,
+}
+
+/// Bytes that keep something until they have left.
+struct Holding<T>(Bytes, T);
+
+impl<T> AsRef<[u8]> for Holding<T> {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
     }
-    let length = part.len().min(MAX_MAPPING_BYTES);
-    let bytes = match mappings.map(&part.file, part.range.start, length as usize) {
-        Ok(mapped) => mapped,
-        // Not every file system can map a file.
-        Err(_) => part.read_some().await?,
-    };
-    part.range.start += bytes.len() as u64;
-    Ok(Some((bytes, (part, mappings))))
 }
 
 pub(super) enum Body {
     Whole(Bytes),
-    Streamed { bytes: ByteStream, activity: Arc<Activity>, waiting: Option<Waiting> },
+    Streamed(Box<Streamed>),
+}
+
+pub(super) struct Streamed {
+    bytes: ByteStream,
+    /// hyper would queue hundreds of kilobytes for a client that does not read, so it gets a piece only for a permit.
+    window: PollSemaphore,
+    permit: Option<OwnedSemaphorePermit>,
+    shares: Arc<Shares>,
+    activity: Arc<Activity>,
+    turn: Option<Turn>,
 }
 
 impl Body {
-    pub(super) fn new(content: Content, access: &FileAccess, activity: &Arc<Activity>, metrics: &Metrics) -> Self {
-        match content {
-            Content::Bytes(bytes) => Self::Whole(bytes),
-            Content::Blob(chunks) => Self::Streamed {
-                bytes: blob_bytes(chunks, access.clone(), metrics),
-                activity: Arc::clone(activity),
-                waiting: None,
-            },
+    pub(super) fn whole(bytes: Bytes, shares: Shares) -> Self {
+        Self::Whole(if bytes.is_empty() { bytes } else { Bytes::from_owner(Holding(bytes, shares)) })
+    }
+
+    pub(super) fn streamed(
+        chunks: ChunkStream,
+        mut shares: Shares,
+        access: FileAccess,
+        activity: Arc<Activity>,
+        budget: &Arc<Budget>,
+        metrics: &Metrics,
+    ) -> Self {
+        if matches!(access, FileAccess::Copy) {
+            shares.buffers = budget.take_if_plentiful(ROOMY_PIECES * COPY_BYTES as usize);
         }
+        let (pieces, copy_bytes) =
+            if shares.buffers.is_some() { (ROOMY_PIECES, COPY_BYTES) } else { (1, LEAN_COPY_BYTES) };
+        let served = metrics.served_bytes.clone();
+        let bytes = chunks.map_ok(move |chunk| access.bytes_of(chunk, copy_bytes)).try_flatten();
+        Self::Streamed(Box::new(Streamed {
+            bytes: bytes.inspect_ok(move |bytes| _ = served.inc_by(bytes.len() as u64)).boxed(),
+            window: PollSemaphore::new(Arc::new(Semaphore::new(pieces))),
+            permit: None,
+            shares: Arc::new(shares),
+            activity,
+            turn: None,
+        }))
     }
 }
 
-fn blob_bytes(chunks: ChunkStream, access: FileAccess, metrics: &Metrics) -> ByteStream {
-    let served = metrics.served_bytes.clone();
-    let bytes = chunks.map_ok(move |chunk| access.bytes_of(chunk)).try_flatten();
-    bytes.inspect_ok(move |bytes| _ = served.inc_by(bytes.len() as u64)).boxed()
+impl Streamed {
+    fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Bytes, Error>>> {
+        if self.permit.is_none() {
+            self.permit = ready!(self.window.poll_acquire(cx));
+        }
+        let next = self.bytes.poll_next_unpin(cx);
+        self.turn = next.is_pending().then(|| self.activity.mirrors_turn());
+        next.map_ok(|bytes| {
+            Bytes::from_owner(Holding(bytes, (self.permit.take(), Arc::clone(&self.shares), self.activity.unsent())))
+        })
+    }
 }
 
 impl hyper::body::Body for Body {
@@ -89,11 +142,7 @@ impl hyper::body::Body for Body {
         match self.get_mut() {
             Self::Whole(bytes) if bytes.is_empty() => Poll::Ready(None),
             Self::Whole(bytes) => Poll::Ready(Some(Ok(Frame::data(std::mem::take(bytes))))),
-            Self::Streamed { bytes, activity, waiting } => {
-                let next = bytes.poll_next_unpin(cx);
-                *waiting = next.is_pending().then(|| activity.waiting());
-                next.map_ok(Frame::data)
-            }
+            Self::Streamed(streamed) => streamed.poll_next(cx).map_ok(Frame::data),
         }
     }
 
@@ -104,7 +153,7 @@ impl hyper::body::Body for Body {
     fn size_hint(&self) -> SizeHint {
         match self {
             Self::Whole(bytes) => SizeHint::with_exact(bytes.len() as u64),
-            Self::Streamed { .. } => SizeHint::default(),
+            Self::Streamed(_) => SizeHint::default(),
         }
     }
 }

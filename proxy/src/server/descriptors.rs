@@ -1,18 +1,25 @@
 //! Keeps connections within the limit on open files. Past it `accept` fails, and a client would wait unanswered.
 
-/// A client's socket, the file that it reads, and a connection to the upstream.
+/// A client's socket, and for one request the file that it reads and a connection to the upstream.
 const PER_CONNECTION: u64 = 3;
 /// For the listeners, the journal and the runtime.
 const FIXED: u64 = 16;
 /// For parallel ranges, idle upstream connections, and clients that are being turned away.
 const MAX_SHARED: u64 = 512;
 
-/// `wanted`, or as many client connections as the limit allows, which is then logged.
-pub(super) fn affordable_connections(wanted: usize) -> usize {
-    let Some(limit) = raise_limit() else { return wanted };
+/// What may be open at once.
+pub(super) struct Affordable {
+    pub(super) connections: usize,
+    /// An HTTP/2 connection carries many.
+    pub(super) requests: usize,
+}
+
+/// `wanted` connections, or as many as the limit allows, which is then logged.
+pub(super) fn affordable(wanted: usize) -> Affordable {
+    let Some(limit) = raise_limit() else { return Affordable { connections: wanted, requests: usize::MAX } };
     let affordable = connections_within(limit);
     if affordable >= wanted {
-        return wanted;
+        return Affordable { connections: wanted, requests: affordable };
     }
     tracing::warn!(
         open_files = limit,
@@ -20,7 +27,7 @@ pub(super) fn affordable_connections(wanted: usize) -> usize {
         connections = affordable,
         "the limit on open files (descriptors) is too low for max-connections; raise it with ulimit -n"
     );
-    affordable
+    Affordable { connections: affordable, requests: affordable }
 }
 
 fn connections_within(limit: u64) -> usize {

@@ -1,4 +1,4 @@
-//! Accepts connections, and turns away those past the limit.
+//! Accepts connections, and turns away those past the limit unless a stalled client can make room.
 //!
 //! containerd falls back from a refusal and not from silence, so no client is ever left in the backlog.
 
@@ -10,8 +10,9 @@ use imgcompat_scanner::{Error, ErrorKind};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::{Semaphore, watch};
 
-use super::connection::Service;
+use super::connection::{Role, Service};
 use super::socket::turn_away;
+use crate::budget::Wanted;
 
 /// A pool that scales out connects all at once.
 const BACKLOG: u32 = 4096;
@@ -71,9 +72,16 @@ impl Listener {
 
     fn admit(&self, mut stream: TcpStream, from: SocketAddr, is_draining: watch::Receiver<bool>) {
         let tasks = &self.service.app.tasks;
-        if let Ok(permit) = Arc::clone(&self.serving).try_acquire_owned() {
-            let service = self.service.clone();
+        let free_permit = Arc::clone(&self.serving).try_acquire_owned().ok();
+        let can_make_room =
+            || self.service.role == Role::Registry && self.service.app.budget.hang_up_on_one(Wanted::Connection);
+        if free_permit.is_some() || can_make_room() {
+            let (service, serving) = (self.service.clone(), Arc::clone(&self.serving));
             tasks.spawn(async move {
+                let permit = match free_permit {
+                    Some(permit) => Ok(permit),
+                    None => serving.acquire_owned().await,
+                };
                 service.app.metrics.connections.inc();
                 service.serve(stream, from.ip().to_canonical(), is_draining).await;
                 service.app.metrics.connections.dec();

@@ -9,6 +9,7 @@ mod listener;
 mod sendfile;
 mod socket;
 mod tls;
+mod upload;
 
 use std::collections::HashMap;
 use std::net::SocketAddr;
@@ -25,8 +26,8 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use crate::app::App;
+use crate::budget::Budget;
 use crate::config::Config;
-use crate::watched::Watched;
 
 const MAX_ADMIN_CONNECTIONS: usize = 64;
 const CERTIFICATE_REFRESH_INTERVAL: Duration = Duration::from_secs(1);
@@ -44,21 +45,22 @@ impl Server {
     ///
     /// On Linux this raises the process's soft limit on open files to its hard limit.
     pub async fn bind(config: Config, registries: &HashMap<String, Settings>) -> Result<Self, Error> {
-        let max_connections = descriptors::affordable_connections(config.max_connections);
-        let certificates = config.tls.as_ref().map(tls::watch).transpose()?.map(Arc::new);
+        let affordable = descriptors::affordable(config.max_connections);
+        let budget = Budget::new(affordable.connections, affordable.requests);
+        let certificates = config.tls.as_ref().map(Certificates::watch).transpose()?.map(Arc::new);
         let registries = registries.clone();
-        let app = Arc::new(tokio::task::spawn_blocking(move || App::build(config, &registries)).await??);
+        let app = Arc::new(tokio::task::spawn_blocking(move || App::build(config, &registries, budget)).await??);
 
         // From here on, dropping the server ends what has been started.
         let mut server = Self { app: Arc::clone(&app), lingering: Arc::default(), registry: None, admin: None };
         app.start().await?;
         if let Some(certificates) = &certificates {
-            app.health.set_certificate_expiry(certificates.get().expiry);
+            app.health.set_certificate_expiry(certificates.expiry());
             app.tasks.spawn(refresh_certificates(Arc::clone(certificates), Arc::clone(&app)));
         }
         let lingering = Arc::clone(&server.lingering);
         let registry = Service { role: Role::Registry, certificates, lingering, app: Arc::clone(&app) };
-        server.registry = Some(Listener::bind(app.config.listen, max_connections, registry)?);
+        server.registry = Some(Listener::bind(app.config.listen, affordable.connections, registry)?);
         if let Some(address) = app.config.admin_listen {
             let admin = Service { role: Role::Admin, certificates: None, lingering: Arc::default(), app };
             server.admin = Some(Listener::bind(address, MAX_ADMIN_CONNECTIONS, admin)?);
@@ -124,11 +126,12 @@ impl Drop for Server {
     }
 }
 
-async fn refresh_certificates(certificates: Arc<Watched<Certificates>>, app: Arc<App>) {
+async fn refresh_certificates(certificates: Arc<Certificates>, app: Arc<App>) {
     loop {
         tokio::time::sleep(CERTIFICATE_REFRESH_INTERVAL).await;
         let refreshed = Arc::clone(&certificates);
         app.tasks.blocking(move || refreshed.refresh()).await.ok();
-        app.health.set_certificate_expiry(certificates.get().expiry);
+        app.health.set_client_ca_fault(certificates.client_ca_fault());
+        app.health.set_certificate_expiry(certificates.expiry());
     }
 }

@@ -1,55 +1,18 @@
-//! A client's socket, with the bookkeeping that tells an idle client from a slow upstream.
+//! A client's socket. Each write to it counts as the client's progress.
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::task::{Context, Poll};
-use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf};
 use tokio::net::TcpStream;
 
 use super::linger::Lingering;
 use super::sendfile::Mappings;
+use crate::activity::Activity;
 
 pub(super) const MAX_HEADER_BYTES: usize = 64 << 10;
-const CHECKS_PER_TIMEOUT: u32 = 4;
-
-#[derive(Default)]
-pub(super) struct Activity {
-    /// Reads do not count, or a client could hold a connection by dripping a header.
-    writes: AtomicU64,
-    /// Requests and bodies that are waiting on the mirror.
-    waiting: AtomicUsize,
-}
-
-/// While this lives, the client's silence is not its own fault.
-pub(super) struct Waiting(Arc<Activity>);
-
-impl Drop for Waiting {
-    fn drop(&mut self) {
-        self.0.waiting.fetch_sub(1, Relaxed);
-    }
-}
-
-impl Activity {
-    pub(super) fn waiting(self: &Arc<Self>) -> Waiting {
-        self.waiting.fetch_add(1, Relaxed);
-        Waiting(Arc::clone(self))
-    }
-
-    /// Completes when the client has neither asked nor read for `timeout`.
-    pub(super) async fn idle(&self, timeout: Duration) {
-        let (mut seen, mut quiet_checks) = (0, 0);
-        while quiet_checks < CHECKS_PER_TIMEOUT {
-            tokio::time::sleep(timeout / CHECKS_PER_TIMEOUT).await;
-            let writes = self.writes.load(Relaxed);
-            quiet_checks = if writes == seen && self.waiting.load(Relaxed) == 0 { quiet_checks + 1 } else { 0 };
-            seen = writes;
-        }
-    }
-}
 
 /// Gives one fixed answer. Closing with the request unread would reset the connection before the client sees it.
 pub(super) async fn turn_away(stream: &mut TcpStream, answer: &[u8]) -> io::Result<()> {
@@ -91,7 +54,7 @@ impl AsyncWrite for Socket {
     ) -> Poll<io::Result<usize>> {
         let socket = self.get_mut();
         let written = std::task::ready!(socket.mappings.poll_write(&mut socket.stream, cx, slices));
-        socket.activity.writes.fetch_add(1, Relaxed);
+        socket.activity.note_progress();
         Poll::Ready(written)
     }
 

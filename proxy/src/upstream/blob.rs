@@ -1,7 +1,7 @@
 //! Single requests for a blob. containerd needs only a plain GET to work, so HEAD and ranges are never relied on.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -14,7 +14,8 @@ use prometheus_client::metrics::counter::Counter;
 use tokio::time::{Instant, timeout};
 use url::Url;
 
-use super::{evidence, retry};
+use super::evidence::{self, NoProof};
+use super::retry::Effort;
 
 /// Nobody can guess this much of a blob, so an upstream that sends it is sending the blob.
 pub(crate) const SAMPLE_BYTES: u64 = 4096;
@@ -31,6 +32,7 @@ type UrlFilter = Arc<dyn Fn(&Url) -> bool + Send + Sync>;
 #[derive(Clone)]
 pub(crate) struct BlobSource {
     repository: Repository,
+    pub(super) effort: Effort,
     pub(crate) digest: Digest,
     /// What a manifest gives as its size. Anyone can push a manifest, so this may be wrong.
     pub(crate) listed_size: Option<u64>,
@@ -42,6 +44,8 @@ pub(crate) struct BlobSource {
     start: Arc<OnceLock<Bytes>>,
     /// Whether any reader of it has met a failure.
     has_failed: Arc<AtomicBool>,
+    /// The most bytes a second that any reader of it has had.
+    pub(super) best_speed: Arc<AtomicU64>,
 }
 
 /// The answer to a HEAD.
@@ -62,10 +66,16 @@ pub(crate) enum Probe {
 
 impl BlobSource {
     /// `received` counts the bytes that are read.
-    pub(crate) fn new(repository: Repository, digest: Digest, listed_size: Option<u64>, received: Counter) -> Self {
-        let repository = repository.without_retries();
+    pub(crate) fn new(
+        repository: Repository,
+        effort: Effort,
+        digest: Digest,
+        listed_size: Option<u64>,
+        received: Counter,
+    ) -> Self {
         Self {
-            repository,
+            repository: repository.without_retries().reporting_to(effort.last_answer.clone()),
+            effort,
             digest,
             listed_size,
             foreign: None,
@@ -73,6 +83,7 @@ impl BlobSource {
             latency: Arc::default(),
             start: Arc::default(),
             has_failed: Arc::default(),
+            best_speed: Arc::default(),
         }
     }
 
@@ -83,18 +94,35 @@ impl BlobSource {
 
     /// A failure says nothing here: some registries answer HEAD with 401 or 404 where GET works.
     pub(crate) async fn head(&self) -> Option<Head> {
-        let response = self.in_time(self.send(Method::HEAD, None)).await.ok()?;
+        self.in_time(self.send_head()).await.ok()
+    }
+
+    async fn send_head(&self) -> Result<Head, Error> {
+        let response = self.send(Method::HEAD, None).await?;
         let size = if response.is_encoded() { None } else { response.length() };
-        Some(Head { size, is_vouched: evidence::vouches_for(&response, &self.digest) })
+        Ok(Head { size, is_vouched: evidence::vouches_for(&response, &self.digest) })
     }
 
     /// Asks whether this identity may read a blob whose bytes are already at hand.
     pub(crate) async fn probe(&self) -> Result<Probe, Error> {
-        let mut body = match self.head().await {
-            Some(head) if head.is_vouched => return Ok(Probe::Vouched),
-            Some(_) => self.get_start(Some(SAMPLE_BYTES)).await?,
-            None => self.get_start(None).await?,
+        let by_head = async {
+            match self.send_head().await {
+                Ok(head) if head.is_vouched => Some(Ok(Probe::Vouched)),
+                Err(error) if error.is_login_rejected() || error.kind() == ErrorKind::RateLimited => Some(Err(error)),
+                Err(error)
+                    if NoProof::of(&error) == NoProof::Outage && error.status().is_none_or(|status| status >= 500) =>
+                {
+                    None
+                }
+                // Stores that a registry redirects to send no digest header, or take only GET.
+                _ => Some(self.sample(Some(SAMPLE_BYTES)).await),
+            }
         };
+        self.effort.cheap_or_plain(Box::pin(by_head), Box::pin(self.sample(None))).await
+    }
+
+    async fn sample(&self, length: Option<u64>) -> Result<Probe, Error> {
+        let mut body = self.get_start(length).await?;
         if !body.is_vouched {
             body.fill_buffer(SAMPLE_BYTES).await?;
         }
@@ -131,14 +159,11 @@ impl BlobSource {
 
     /// The blob from its first byte, which has arrived. `length` asks for only so much, if the upstream can do that.
     pub(crate) async fn get_start(&self, length: Option<u64>) -> Result<BlobBody, Error> {
-        if let Some(length) = length
-            && let Ok(body) = self.in_time(self.get_range(0..length)).await
-            && body.is_plausible(body.size)
-            && (body.size.is_some() || !body.is_partial())
-        {
-            return Ok(body);
-        }
-        retry::quickly(|| self.get_whole()).await
+        let by_range = async {
+            let body = self.get_range(0..length?).await.ok()?;
+            (body.is_plausible(body.size) && (body.size.is_some() || !body.is_partial())).then_some(Ok(body))
+        };
+        self.effort.cheap_or_plain(Box::pin(by_range), Box::pin(self.effort.retry(|| self.get_whole()))).await
     }
 
     /// One plain GET, as containerd sends it.
@@ -326,11 +351,25 @@ impl BlobBody {
         Ok(chunk)
     }
 
+    /// Drops what comes before `offset`.
+    pub(super) async fn skip_to(&mut self, offset: u64) -> Result<(), Error> {
+        while self.offset < offset {
+            let chunk = self.next().await?.ok_or_else(ended_early)?;
+            let beyond = self.offset.saturating_sub(offset) as usize;
+            self.put_back(&chunk[chunk.len() - beyond..]);
+        }
+        Ok(())
+    }
+
     /// Puts back the end of what [`Self::next`] has just given.
     pub(super) fn put_back(&mut self, bytes: &[u8]) {
         self.offset -= bytes.len() as u64;
         self.buffer.extend_from_slice(bytes);
     }
+}
+
+pub(super) fn ended_early() -> Error {
+    Error::new(ErrorKind::Unavailable, "the blob ended early")
 }
 
 fn broken_range() -> Error {

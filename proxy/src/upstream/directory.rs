@@ -9,7 +9,7 @@ use imgcompat_scanner::registry::{Keychain, Registry, Settings};
 use imgcompat_scanner::text::matches_pattern;
 use imgcompat_scanner::{Error, ErrorKind};
 
-use super::registry::Upstream;
+use super::registry::{OwnIdentity, Upstream};
 use crate::config::{Config, UpstreamConfig, misconfigured};
 
 const MAX_WILDCARD_MATCHES: u64 = 256;
@@ -65,14 +65,31 @@ impl Upstreams {
 
     fn connect(&self, listed: &Listed, name: &str, address: &str) -> Result<Arc<Upstream>, Error> {
         let settings = self.settings.get(&Registry::name_for(address)?).or(self.settings.get(&listed.name));
-        let registry = Registry::new(address, settings.cloned().unwrap_or_default(), self.stall_timeout)?;
+        let open = || {
+            let registry = Registry::new(address, settings.cloned().unwrap_or_default(), self.stall_timeout)?;
+            Ok::<_, Error>(registry.with_answer_timeout(self.answer_timeout))
+        };
+        let own = OwnIdentity {
+            repositories: listed.config.own_identity.clone(),
+            keychain: listed.keychain.clone(),
+            registry: Arc::new(open()?),
+        };
+        let mut registry = Arc::clone(&own.registry);
+        if registry.has_client_certificate() {
+            registry = Arc::new(open()?.without_client_certificate());
+            if own.repositories.is_empty() {
+                tracing::warn!(
+                    upstream = name,
+                    "its client certificate is not shown, since own-identity lends it to nobody"
+                );
+            }
+        }
         Ok(Arc::new(Upstream {
             name: name.to_owned(),
             listed_as: listed.name.clone(),
-            address: address.split_once("://").map_or(address, |(_, rest)| rest).trim_end_matches('/').to_owned(),
-            registry: Arc::new(registry.with_answer_timeout(self.answer_timeout)),
-            own_identity: listed.config.own_identity.clone(),
-            keychain: listed.keychain.clone(),
+            address: address.split_once("://").map_or(address, |(_, rest)| rest).trim_end_matches('/').into(),
+            registry,
+            own,
             health: Mutex::default(),
         }))
     }
@@ -110,6 +127,18 @@ impl Upstreams {
             .try_get_with_by_ref(&name, || self.connect(listed, &name, &address))
             .map(Some)
             .map_err(Arc::unwrap_or_clone)
+    }
+
+    /// The upstream of a repository as records name it, if that is still listed.
+    pub(crate) fn of_topic(&self, topic: &str) -> Option<Arc<Upstream>> {
+        let is_below = |upstream: &&Arc<Upstream>| {
+            topic.strip_prefix(&*upstream.address).is_some_and(|repository| repository.starts_with('/'))
+        };
+        let listed = self.listed.iter().filter_map(|listed| listed.upstream.as_ref()).filter(is_below);
+        match listed.max_by_key(|upstream| upstream.address.len()) {
+            Some(upstream) => Some(Arc::clone(upstream)),
+            None => self.named(topic.split_once('/')?.0).ok()?,
+        }
     }
 
     /// The upstream, if there is just one.

@@ -4,6 +4,7 @@ mod blob;
 mod directory;
 pub(crate) mod evidence;
 pub(crate) mod manifest;
+mod pace;
 mod reader;
 mod registry;
 pub(crate) mod retry;

@@ -1,20 +1,32 @@
 //! Reads on through a blob across broken connections, by ranges where they work and by a plain GET where they do not.
 
 use std::ops::Range;
+use std::pin::pin;
 use std::time::Duration;
 
 use bytes::{Buf, Bytes};
 use imgcompat_scanner::{Error, ErrorKind};
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
-use super::blob::{BlobBody, BlobSource};
+use super::blob::{BlobBody, BlobSource, ended_early};
 use super::evidence::{self, NoProof};
-use super::retry;
+use super::pace::Pace;
 
 /// How long a transfer that has begun waits out an outage. Its clients hear nothing meanwhile.
 const MAX_OUTAGE: Duration = Duration::from_secs(10);
 const MIN_BACKOFF: Duration = Duration::from_millis(50);
 const MAX_BACKOFF: Duration = Duration::from_secs(1);
+/// A new connection replaces one that lags if it is this many times as fast, over a lead within these bounds.
+const MIN_SPEEDUP: u64 = 4;
+const MIN_LEAD_BYTES: u64 = 32 << 10;
+const MAX_LEAD_BYTES: u64 = 512 << 10;
+const MAX_TRIAL_TIME: Duration = Duration::from_secs(1);
+
+enum Arrival {
+    /// `None` at the end of the answer.
+    Bytes(Option<Bytes>),
+    FasterAnswer(Box<BlobBody>),
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Requests {
@@ -34,6 +46,7 @@ pub(crate) struct BlobReader {
     has_delivered: bool,
     max_outage: Duration,
     failing_since: Option<Instant>,
+    pace: Pace,
 }
 
 impl BlobReader {
@@ -48,6 +61,7 @@ impl BlobReader {
             has_delivered: false,
             max_outage: MAX_OUTAGE,
             failing_since: None,
+            pace: Pace::new(),
         }
     }
 
@@ -101,15 +115,23 @@ impl BlobReader {
 
     async fn read(&mut self) -> Result<Option<Bytes>, Error> {
         while !self.rest.is_empty() {
-            let Some(body) = &mut self.body else {
-                self.body = Some(Box::pin(self.connect()).await?);
-                continue;
+            let mut body = match self.body.take() {
+                Some(body) => body,
+                None => Box::pin(self.connect()).await?,
             };
             let unwanted = self.rest.start - body.offset;
-            let mut chunk = match body.next().await? {
+            let chunk = match self.next_arrival(&mut body).await? {
+                Arrival::Bytes(chunk) => chunk,
+                Arrival::FasterAnswer(faster) => {
+                    self.body = Some(*faster);
+                    continue;
+                }
+            };
+            let body = self.body.insert(body);
+            let mut chunk = match chunk {
                 Some(chunk) => chunk,
                 None if self.size.is_none() && unwanted == 0 => return Ok(None),
-                None => return Err(Error::new(ErrorKind::Unavailable, "the blob ended early")),
+                None => return Err(ended_early()),
             };
             chunk.advance(unwanted.min(chunk.len() as u64) as usize);
             let wanted = self.rest.end - self.rest.start;
@@ -123,6 +145,43 @@ impl BlobReader {
             }
         }
         Ok(None)
+    }
+
+    async fn next_arrival(&mut self, body: &mut BlobBody) -> Result<Arrival, Error> {
+        let mut next = pin!(body.next());
+        loop {
+            let began = Instant::now();
+            if let Ok(chunk) = timeout(self.pace.time_left(), &mut next).await {
+                let chunk = chunk?;
+                self.pace.note(began.elapsed(), chunk.as_ref().map_or(0, Bytes::len), &self.source.best_speed);
+                return Ok(Arrival::Bytes(chunk));
+            }
+            if let Some(speed) = self.pace.end_window(self.rest.end - self.rest.start, &self.source.best_speed)
+                && let Some(faster) = Box::pin(self.answer_faster_than(speed)).await
+            {
+                return Ok(Arrival::FasterAnswer(Box::new(faster)));
+            }
+        }
+    }
+
+    /// Asks for the rest again. The answer that lags stays open meanwhile, since the whole upstream may be slow.
+    async fn answer_faster_than(&self, speed: u64) -> Option<BlobBody> {
+        let by_range = if self.requests == Requests::PlainOnly { None } else { self.get_range().await.ok() };
+        let mut body = match by_range {
+            Some(body) if body.is_partial() => body,
+            _ if self.requests == Requests::RangesOnly => return None,
+            Some(whole) => whole,
+            None => self.checked(self.source.in_time(self.source.get_whole()).await.ok()?).ok()?,
+        };
+        let wanted_speed = MIN_SPEEDUP * speed.max(1);
+        let lead = wanted_speed.clamp(MIN_LEAD_BYTES, MAX_LEAD_BYTES);
+        let overtake = async {
+            body.skip_to(self.rest.start).await?;
+            body.fill_buffer(lead.min(self.rest.end - self.rest.start)).await
+        };
+        let time = Duration::from_secs_f64(lead as f64 / wanted_speed as f64).min(MAX_TRIAL_TIME);
+        timeout(time, overtake).await.ok()?.ok()?;
+        Some(body)
     }
 
     async fn connect(&mut self) -> Result<BlobBody, Error> {
@@ -141,7 +200,7 @@ impl BlobReader {
             }
             Err(error) => error,
         };
-        if self.requests == Requests::RangesOnly {
+        if self.requests == Requests::RangesOnly || self.will_wait_out(&error) {
             return Err(error);
         }
         let whole = self.get_whole().await?;
@@ -155,6 +214,15 @@ impl BlobReader {
         Ok(whole)
     }
 
+    /// These statuses speak of the service and not of the range, and a plain GET would start from the first byte. So
+    /// that is kept for the last attempts.
+    fn will_wait_out(&self, error: &Error) -> bool {
+        let failing_for = self.failing_since.map_or(Duration::ZERO, |since| since.elapsed());
+        let has_time =
+            failing_for + 2 * MAX_BACKOFF + error.retry_after().unwrap_or_default().min(MAX_OUTAGE) < self.max_outage;
+        self.has_delivered && has_time && matches!(error.status(), Some(429 | 502..=504))
+    }
+
     async fn get_range(&self) -> Result<BlobBody, Error> {
         self.checked(self.source.in_time(self.source.get_range(self.rest.clone())).await?)
     }
@@ -164,7 +232,7 @@ impl BlobReader {
             // A request that was lost in an outage must not outlast it.
             self.source.in_time(self.source.get_whole()).await?
         } else {
-            retry::quickly(|| self.source.get_whole()).await?
+            self.source.effort.retry(|| self.source.get_whole()).await?
         };
         self.checked(body)
     }

@@ -10,15 +10,18 @@ use crate::registry::Indexing;
 use crate::source::parts::Parts;
 use crate::source::{Progress, Store};
 
-/// Copies what is attached to the documents of a prepared image. Returns how many that was, and what went wrong with
-/// the rest.
+/// Copies what is attached to the documents of a prepared image. Returns how many that was, and why there may be
+/// more. One that cannot be copied is an error, since an image without its signature is refused where it is deployed.
 pub(super) async fn copy_attachments(
     store: &Store,
     root: &Document,
     target: &Target,
     progress: &dyn Progress,
 ) -> Result<(usize, Vec<Error>), Error> {
-    let Search { found, failures: mut warnings } = search(subjects(store, target)).await;
+    let Search { found, failures, doubts } = search(subjects(store, target)).await;
+    if let Some(failure) = failures.into_iter().next() {
+        return Err(with_way_past(failure));
+    }
     if found.iter().any(|attached| attached.subject == *root.digest()) {
         // Some registries take a referrer only once they have its subject.
         target.put_document(root).await?;
@@ -36,17 +39,23 @@ pub(super) async fn copy_attachments(
             Ok(_) => copied += 1,
             Err(error) => {
                 let name = attached.tag.unwrap_or_else(|| attached.document.digest().to_string());
-                warnings.push(error.about(format_args!("the attachment {name} was not copied")));
+                return Err(with_way_past(error.about(format_args!("the attachment {name} cannot be copied"))));
             }
         }
     }
     for (subject, referrers) in unlisted {
-        match list_referrers(&subject, &referrers, target).await {
-            Ok(()) => copied += referrers.len(),
-            Err(error) => warnings.push(error.about(format_args!("what is attached to {subject} cannot be found"))),
-        }
+        let listed = list_referrers(&subject, &referrers, target).await;
+        listed.map_err(|error| {
+            with_way_past(error.about(format_args!("what is attached to {subject} cannot be listed")))
+        })?;
+        copied += referrers.len();
     }
-    Ok((copied, warnings))
+    Ok((copied, doubts))
+}
+
+fn with_way_past(error: Error) -> Error {
+    let help = format!("{}; or pass --no-attachments to push the image alone", error.help());
+    error.with_help(help)
 }
 
 /// The documents that came unchanged from somewhere else than `target`, each with that place.

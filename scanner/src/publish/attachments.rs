@@ -51,6 +51,8 @@ pub(super) struct Search {
     /// Each comes after its subject.
     pub(super) found: Vec<Attached>,
     pub(super) failures: Vec<Error>,
+    /// Refusals of the referrers API, which is how some registries say that they lack it.
+    pub(super) doubts: Vec<Error>,
 }
 
 impl Source {
@@ -67,7 +69,8 @@ impl Source {
                 subjects.push((entry.digest.clone(), store.clone()));
             }
         }
-        let Search { found, failures } = search(subjects).await;
+        let Search { found, mut failures, doubts } = search(subjects).await;
+        failures.extend(doubts);
         for Attached { document, subject, tag, .. } in found {
             attachments.push(Attachment {
                 digest: document.digest().clone(),
@@ -112,10 +115,11 @@ pub(super) async fn search(mut subjects: Vec<(Digest, Store)>) -> Search {
         }
         let searches: Vec<_> = subjects.drain(..).map(|(subject, store)| search_one(subject, store).boxed()).collect();
         let mut searches = stream::iter(searches).buffered(SUBJECTS_AT_ONCE);
-        while let Some(Search { found, failures }) = searches.next().await {
+        while let Some(Search { found, failures, doubts }) = searches.next().await {
             subjects.extend(found.iter().map(|attached| (attached.document.digest().clone(), attached.store.clone())));
             all.found.extend(found);
             all.failures.extend(failures);
+            all.doubts.extend(doubts);
             if all.found.len() > MAX_ATTACHMENTS {
                 all.found.truncate(MAX_ATTACHMENTS);
                 all.failures
@@ -137,6 +141,7 @@ async fn search_one(subject: Digest, store: Store) -> Search {
     }
     let about = |error: Error| error.about(format_args!("looking for what is attached to {}", subject.short()));
     search.failures = search.failures.into_iter().map(about).collect();
+    search.doubts = search.doubts.into_iter().map(about).collect();
     search
 }
 
@@ -154,9 +159,13 @@ impl Search {
         let attached = |document, tag| Attached { document, subject: subject.clone(), tag, store: store.clone() };
         let mut candidates = match listed_referrers(store, subject).await {
             Ok(candidates) => candidates,
-            // Some registries refuse a route that they do not know, and the tags may still be read.
+            // The tags may still be read.
             Err(error) => {
-                self.failures.push(error);
+                if error.is_refusal() {
+                    self.doubts.push(error)
+                } else {
+                    self.failures.push(error)
+                }
                 Vec::new()
             }
         };

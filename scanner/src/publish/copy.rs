@@ -21,7 +21,7 @@ pub struct Copied {
     pub blobs_present: usize,
     /// Signatures, attestations and SBOMs that came along.
     pub attachments: usize,
-    /// Why others did not, or could not be listed. The image itself was copied all the same.
+    /// Why there may be others: the source refused to list its referrers.
     pub warnings: Vec<Error>,
     root: Document,
 }
@@ -32,7 +32,7 @@ impl Source {
     ///
     /// # Errors
     ///
-    /// A part is missing, does not match its digest, or cannot be written. The tag is then as it was.
+    /// A part or an attachment is missing, does not match its digest, or cannot be written. The tag is then as it was.
     pub async fn copy_to(
         &self,
         destination: &Destination,

@@ -1,14 +1,17 @@
+use std::sync::atomic::AtomicBool;
 use std::sync::{PoisonError, RwLock};
 use std::time::Duration;
 
 use http::{Method, header};
 use tokio::sync::OnceCell;
+use tokio::time::Instant;
 use url::Url;
 
 use super::address::{authority, is_loopback};
 use super::challenge::Challenge;
 use super::credential::{Credential, Secret};
 use super::guard::Guard;
+use super::last_answer::LastAnswer;
 use super::memo::{Freshness, Memo};
 use super::request::Request;
 use super::response::Response;
@@ -35,8 +38,11 @@ pub struct Registry {
     may_lack_tls: bool,
     url: OnceCell<Url>,
     challenge: RwLock<Option<Challenge>>,
-    /// By a hash of the credential, so that a mirror does not keep its callers' passwords.
-    tokens: Memo<(Digest, Challenge), Secret>,
+    /// It has taken a write without a login.
+    pub(super) is_open_to_writes: AtomicBool,
+    /// Each with the time when it came. By a hash of the credential, so that a mirror does not keep its callers'
+    /// passwords.
+    tokens: Memo<(Digest, Challenge), (Secret, Instant)>,
 }
 
 impl Registry {
@@ -53,6 +59,7 @@ impl Registry {
             given_url,
             url: OnceCell::new(),
             challenge: RwLock::default(),
+            is_open_to_writes: AtomicBool::new(false),
             tokens: Memo::new(Duration::ZERO, MAX_TOKEN_USE),
         })
     }
@@ -99,6 +106,23 @@ impl Registry {
         self
     }
 
+    /// Whether it is shown a client certificate, from its settings or from Docker's folders.
+    pub fn has_client_certificate(&self) -> bool {
+        self.transport.trust.identity.is_some()
+    }
+
+    /// The same registry, for callers who have no right to that certificate.
+    #[must_use]
+    pub fn without_client_certificate(mut self) -> Self {
+        self.transport.trust.identity = None;
+        self
+    }
+
+    /// Whether it has asked for a token. Such a registry asks everybody, also for what is public.
+    pub fn issues_tokens(&self) -> bool {
+        matches!(self.challenge(), Some(Challenge::Bearer { .. }))
+    }
+
     pub(super) fn guard(&mut self, allowed: &[String]) -> Result<(), Error> {
         self.transport.guard = Some(Guard::for_registry(&self.name, &self.given_url, allowed)?);
         self.unguarded = Some(Transport::new(Trust::load(&self.name, &self.settings)?, self.transport.answer_timeout));
@@ -141,13 +165,22 @@ impl Registry {
         challenge: &Challenge,
         credential: &Credential,
         freshness: Freshness,
+        last_answer: Option<&LastAnswer>,
     ) -> Result<Option<Secret>, Error> {
         let token = match (challenge, credential) {
             (_, Credential::RegistryToken(token)) => token.clone(),
             (Challenge::Basic, _) => return Ok(credential.basic_header()),
             (Challenge::Bearer { realm, service, scope }, _) => {
-                let fetch = self.fetch_token(realm, service.as_deref(), scope.as_deref().unwrap_or(""), credential);
-                self.tokens.get((credential.hashed(), challenge.clone()), freshness, fetch).await?
+                let fetch = async {
+                    let scopes = scope.as_deref().unwrap_or("");
+                    let (token, lifetime) = self.fetch_token(realm, service.as_deref(), scopes, credential).await?;
+                    Ok(((token, Instant::now()), lifetime))
+                };
+                let (token, came) = self.tokens.get((credential.hashed(), challenge.clone()), freshness, fetch).await?;
+                if let Some(last_answer) = last_answer {
+                    last_answer.note(came);
+                }
+                token
             }
         };
         Ok(Some(Secret::new(format!("Bearer {}", token.expose()))))

@@ -12,7 +12,7 @@ use crate::oci::{Descriptor, Digest, Version, media_type};
 use crate::{Error, ErrorKind};
 
 const MAX_PAGE_BYTES: u64 = 16 << 20;
-const MAX_PAGES: usize = 1000;
+pub(super) const MAX_PAGES: usize = 1000;
 /// Several times what the largest public repositories have.
 const MAX_TAGS: usize = 50_000;
 /// ECR refuses more, and ACR sends a tenth of this unless it is asked.
@@ -64,6 +64,8 @@ impl Repository {
         for number in 0..MAX_PAGES {
             let (bytes, next) = match self.page(url, media_type::OCI_INDEX, "the list of referrers").await {
                 Err(error) if number == 0 && is_unknown_route(&error) => return Ok(referrers),
+                // The first page has shown that there are more.
+                Err(error) if number > 0 && error.is_refusal() => return Err(Error::invalid(error.to_string())),
                 answer => answer?,
             };
             let page: ReferrerPage =

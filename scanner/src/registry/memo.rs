@@ -2,12 +2,14 @@ use std::hash::Hash;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, OwnedMutexGuard};
 
 use crate::Error;
 
 const MAX_ENTRIES: u64 = 10_000;
 const MAX_MARGIN: Duration = Duration::from_secs(300);
+/// A fetch that takes longer may be on a dead connection.
+const MAX_WAIT_FOR_ANOTHER: Duration = Duration::from_secs(1);
 const MAX_LIFETIME: Duration = Duration::from_secs(24 * 3600);
 
 /// Values that expire, each fetched once however many callers wait for it.
@@ -18,6 +20,7 @@ pub(super) struct Memo<K, V> {
 
 struct Slot<V> {
     result: Result<V, Error>,
+    began: Instant,
     fetched: Instant,
     renew: Instant,
 }
@@ -27,6 +30,9 @@ struct Slot<V> {
 pub(super) enum Freshness {
     /// Any that has not expired, or that was fetched since the caller `asked`.
     Unexpired { asked: Instant },
+    /// The same, if it was also asked for after `since`. Such a value is needed often, so no caller waits long for
+    /// another's fetch.
+    AskedForAfter { since: Instant, asked: Instant },
     /// Only one fetched since the caller's request began, as an older one has just been refused.
     FetchedSince(Instant),
 }
@@ -35,12 +41,15 @@ impl<V> Slot<V> {
     fn satisfies(&self, freshness: Freshness) -> bool {
         match freshness {
             Freshness::Unexpired { asked } => self.fetched >= asked || Instant::now() < self.renew,
+            Freshness::AskedForAfter { since, asked } => {
+                self.began >= since && self.satisfies(Freshness::Unexpired { asked })
+            }
             Freshness::FetchedSince(asked) => self.fetched >= asked,
         }
     }
 }
 
-impl<K: Hash + Eq + Send + Sync + 'static, V: Clone + Send + 'static> Memo<K, V> {
+impl<K: Hash + Eq + Clone + Send + Sync + 'static, V: Clone + Send + 'static> Memo<K, V> {
     /// Values are secrets, so one that nobody has asked for in `max_idle` is dropped.
     pub(super) fn new(failure_lifetime: Duration, max_idle: Duration) -> Self {
         Self {
@@ -56,8 +65,7 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Clone + Send + 'static> Memo<K, V>
         freshness: Freshness,
         fetch: impl Future<Output = Result<(V, Duration), Error>>,
     ) -> Result<V, Error> {
-        let slot = self.slots.get_with(key, Arc::default);
-        let mut slot = slot.lock().await;
+        let mut slot = self.lock_slot(key, freshness).await;
         if let Some(known) = &*slot
             && known.satisfies(freshness)
         {
@@ -71,8 +79,22 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Clone + Send + 'static> Memo<K, V>
             }
             Err(error) => (Err(error), Instant::now() + self.failure_lifetime),
         };
-        *slot = Some(Slot { result: result.clone(), fetched: Instant::now(), renew });
+        *slot = Some(Slot { result: result.clone(), began, fetched: Instant::now(), renew });
         result
+    }
+
+    async fn lock_slot(&self, key: K, freshness: Freshness) -> OwnedMutexGuard<Option<Slot<V>>> {
+        let locking = self.slots.get_with_by_ref(&key, Arc::default).lock_owned();
+        if !matches!(freshness, Freshness::AskedForAfter { .. }) {
+            return locking.await;
+        }
+        if let Ok(slot) = tokio::time::timeout(MAX_WAIT_FOR_ANOTHER, locking).await {
+            return slot;
+        }
+        let new = Arc::new(Mutex::new(None));
+        let slot = Arc::clone(&new).lock_owned().await;
+        self.slots.insert(key, new);
+        slot
     }
 }
 

@@ -1,10 +1,14 @@
 use std::sync::Arc;
+use std::time::Instant;
 
 use http::Method;
 use http::header;
+use tokio::sync::OnceCell;
 use url::Url;
 
 use super::endpoint::Registry;
+use super::last_answer::LastAnswer;
+use super::listings::MAX_PAGES;
 use super::request::Request;
 use super::response::Response;
 use super::retry::Retries;
@@ -16,6 +20,8 @@ use crate::{Error, ErrorKind, limits};
 #[derive(Clone)]
 pub struct Repository {
     pub(super) session: Session,
+    /// Read once, for [`Self::tagged`].
+    known_tags: Arc<OnceCell<Vec<String>>>,
 }
 
 impl Registry {
@@ -35,8 +41,10 @@ impl Repository {
             scope: format!("repository:{name}:pull"),
             retries: Retries::Brief,
             working_source: Arc::default(),
+            logged_in: None,
+            last_answer: None,
         };
-        Self { session }
+        Self { session, known_tags: Arc::default() }
     }
 
     pub(super) fn through(mut self, mirror: Arc<Registry>) -> Self {
@@ -55,6 +63,21 @@ impl Repository {
     /// The same repository, for a caller that has something better to do than wait out a failure.
     pub fn without_retries(self) -> Self {
         self.with_retries(Retries::Never)
+    }
+
+    /// The same repository, for a caller who brought the login at `time`. A token outlives the rights behind it, so
+    /// none is used that was issued before then.
+    #[must_use]
+    pub fn logged_in_at(mut self, time: Instant) -> Self {
+        self.session.logged_in = Some(time);
+        self
+    }
+
+    /// The same repository, which tells `last_answer` whenever the registry sends something.
+    #[must_use]
+    pub fn reporting_to(mut self, last_answer: LastAnswer) -> Self {
+        self.session.last_answer = Some(last_answer);
+        self
     }
 
     pub(super) fn with_retries(mut self, retries: Retries) -> Self {
@@ -83,8 +106,20 @@ impl Repository {
         match self.manifest(&Version::Tag(tag.to_owned())).await {
             Ok(document) => Ok(Some(document)),
             Err(error) if error.kind == ErrorKind::NotFound => Ok(None),
+            // Artifactory says 403 for a tag that does not exist, so only the list can show one that is withheld.
+            Err(error) if error.kind == ErrorKind::Forbidden && !self.lists(tag).await? => Ok(None),
             Err(error) => Err(error),
         }
+    }
+
+    /// A repository that shows no list lists nothing.
+    async fn lists(&self, tag: &str) -> Result<bool, Error> {
+        let read = async || match self.tags(MAX_PAGES).await {
+            Ok(list) => Ok(list.tags),
+            Err(error) if error.is_transient() => Err(error),
+            Err(_) => Ok(Vec::new()),
+        };
+        Ok(self.known_tags.get_or_try_init(read).await?.iter().any(|known| known == tag))
     }
 
     /// The URL of `path` below the repository, such as `tags/list`.
@@ -101,9 +136,8 @@ impl Repository {
     /// Sends `request` with credentials and retries. Any answer but a success is an error.
     #[doc(hidden)]
     pub async fn send(&self, request: Request) -> Result<Response, Error> {
-        if !request.is_repeatable() && self.session.registry.challenge().is_none() {
-            // A body that can be sent only once must not be what discovers the challenge.
-            self.ping().await?;
+        if !request.is_repeatable() {
+            self.learn_how_to_write().await?;
         }
         self.session.send(&request).await
     }

@@ -14,6 +14,7 @@ use tokio_util::io::{ReaderStream, StreamReader};
 use url::Url;
 
 use super::address::authority;
+use super::last_answer::LastAnswer;
 use super::request::ByteStream;
 use crate::error::Complaint;
 use crate::text::{excerpt, root_cause, size};
@@ -35,6 +36,7 @@ pub struct Response {
     stall_timeout: Duration,
     /// It came from another origin than the one asked, whose refusals are not the registry's.
     pub(super) is_from_elsewhere: bool,
+    last_answer: Option<LastAnswer>,
 }
 
 impl Response {
@@ -44,7 +46,19 @@ impl Response {
         let url = inner.url().clone();
         let source = url.clone();
         let body = inner.bytes_stream().map_err(move |cause| network_error(&source, cause)).boxed();
-        Self { status, headers, url, body: Mutex::new(body), stall_timeout, is_from_elsewhere }
+        Self { status, headers, url, body: Mutex::new(body), stall_timeout, is_from_elsewhere, last_answer: None }
+    }
+
+    /// Tells `last_answer` of the headers, and from now on of each piece of the body.
+    pub(super) fn report_to(&mut self, last_answer: Option<LastAnswer>) {
+        self.last_answer = last_answer;
+        self.note_arrival();
+    }
+
+    fn note_arrival(&self) {
+        if let Some(last_answer) = &self.last_answer {
+            last_answer.note(tokio::time::Instant::now());
+        }
     }
 
     /// The status.
@@ -135,7 +149,9 @@ impl Response {
     pub async fn chunk(&mut self) -> Result<Option<Bytes>, Error> {
         let timeout = self.stall_timeout;
         let next = tokio::time::timeout(timeout, self.body_mut().try_next()).await;
-        next.unwrap_or_else(|_| Err(stalled(&self.url, timeout)))
+        let chunk = next.map_err(|_| stalled(&self.url, timeout))??;
+        self.note_arrival();
+        Ok(chunk)
     }
 
     /// The JSON of a successful answer from a service that deals in secrets, whose bodies are never quoted.

@@ -10,6 +10,7 @@ use super::challenge::Challenge;
 use super::credential::{Credential, Secret};
 use super::credentials::{self, Keychain, Source};
 use super::endpoint::Registry;
+use super::last_answer::LastAnswer;
 use super::memo::Freshness;
 use super::request::Request;
 use super::response::Response;
@@ -42,6 +43,9 @@ pub(super) struct Session {
     pub(super) retries: Retries,
     /// The credential source that last worked, which is tried first.
     pub(super) working_source: Arc<AtomicUsize>,
+    /// No token from before this time is used.
+    pub(super) logged_in: Option<Instant>,
+    pub(super) last_answer: Option<LastAnswer>,
 }
 
 enum Answer {
@@ -85,7 +89,9 @@ impl Session {
         if negotiation.challenge.is_none() {
             match self.attempt(request, None, &Credential::Anonymous, &mut negotiation).await? {
                 Answer::Accepted(response) => return Ok(*response),
-                Answer::Refused(error) if negotiation.challenge.is_none() => return Err(error),
+                Answer::Refused(error) if negotiation.challenge.is_none() || !request.is_repeatable() => {
+                    return Err(error);
+                }
                 Answer::Refused(_) => {}
             }
         }
@@ -114,10 +120,19 @@ impl Session {
         source: &Source,
         negotiation: &mut Negotiation,
     ) -> Result<Answer, Error> {
-        let remembered = Freshness::Unexpired { asked: negotiation.started };
-        let renewed = Freshness::FetchedSince(negotiation.started);
+        let asked = negotiation.started;
+        let remembered = match self.logged_in {
+            Some(since) => Freshness::AskedForAfter { since, asked },
+            None => Freshness::Unexpired { asked },
+        };
         match self.try_credential(request, source, remembered, negotiation).await? {
-            Answer::Refused(_) => self.try_credential(request, source, renewed, negotiation).await,
+            // The token is no older than the login, so it lacks no right that another would have.
+            Answer::Refused(error) if self.logged_in.is_some() && error.kind == ErrorKind::Forbidden => {
+                Ok(Answer::Refused(error))
+            }
+            Answer::Refused(_) => {
+                self.try_credential(request, source, Freshness::FetchedSince(asked), negotiation).await
+            }
             accepted => Ok(accepted),
         }
     }
@@ -134,13 +149,14 @@ impl Session {
             Err(error) => return Ok(Answer::Refused(error)),
         };
         let challenge = self.scoped(negotiation.challenge.as_ref().unwrap_or(&Challenge::Basic));
-        let authorization = match self.registry.answer(&challenge, &credential, freshness).await {
-            Ok(authorization) => authorization,
-            // Some registries refuse anonymous tokens, and need none for what is public.
-            Err(error) if error.is_refusal() && credential == Credential::Anonymous => None,
-            Err(error) if error.is_refusal() => return Ok(Answer::Refused(error)),
-            Err(error) => return Err(error),
-        };
+        let authorization =
+            match self.registry.answer(&challenge, &credential, freshness, self.last_answer.as_ref()).await {
+                Ok(authorization) => authorization,
+                // Some registries refuse anonymous tokens, and need none for what is public.
+                Err(error) if error.is_refusal() && credential == Credential::Anonymous => None,
+                Err(error) if error.is_refusal() => return Ok(Answer::Refused(error.login_rejected())),
+                Err(error) => return Err(error),
+            };
         if let Some((_, error)) = negotiation.rejected.iter().find(|(rejected, _)| *rejected == authorization) {
             return Ok(Answer::Refused(error.clone()));
         }
@@ -176,18 +192,21 @@ impl Session {
         if response.is_from_elsewhere && *credential == Credential::Anonymous {
             response = self.past_foreign_challenge(request, response, negotiation.started).await?;
         }
+        response.report_to(self.last_answer.clone());
         if response.status().is_success() {
+            if authorization.is_none() && !request.method.is_safe() {
+                self.registry.is_open_to_writes.store(true, Ordering::Relaxed);
+            }
             return Ok(Answer::Accepted(Box::new(response)));
         }
-        if is_home
-            && !response.is_from_elsewhere
-            && let Some(challenge) = challenge_in(&response)
-        {
+        let challenge = challenge_in(&response).filter(|_| is_home && !response.is_from_elsewhere);
+        let sent = authorization.as_ref().and_then(|value| value.expose().rsplit(' ').next());
+        let mut error = response.into_error(&request.method, &[sent.unwrap_or(""), credential.secret()]).await;
+        if let Some(challenge) = challenge {
             self.registry.remember(&challenge);
             negotiation.challenge = Some(challenge);
+            error = error.challenged();
         }
-        let sent = authorization.as_ref().and_then(|value| value.expose().rsplit(' ').next());
-        let error = response.into_error(&request.method, &[sent.unwrap_or(""), credential.secret()]).await;
         if !error.is_refusal() {
             return Err(error);
         }
@@ -204,7 +223,8 @@ impl Session {
         asked: Instant,
     ) -> Result<Response, Error> {
         let Some(challenge) = challenge_in(&response) else { return Ok(response) };
-        let token = self.registry.answer(&challenge, &Credential::Anonymous, Freshness::FetchedSince(asked)).await;
+        let token =
+            self.registry.answer(&challenge, &Credential::Anonymous, Freshness::FetchedSince(asked), None).await;
         let Ok(Some(token)) = token else { return Ok(response) };
         let again = redirected(request, response.url.clone())?.header(header::AUTHORIZATION, &token);
         let mut response = self.registry.transport.send(&again).await?;
@@ -225,7 +245,7 @@ impl Session {
             _ => None,
         });
         error.is_final = true;
-        error.with_help(credentials::login_advice(&self.origin))
+        error.after_logins(refusals.iter().map(|(_, error)| error)).with_help(credentials::login_advice(&self.origin))
     }
 }
 

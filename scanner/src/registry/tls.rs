@@ -20,7 +20,7 @@ use crate::{Error, ErrorKind};
 #[derive(Default)]
 pub(super) struct Trust {
     authorities: Vec<CertificateDer<'static>>,
-    identity: Option<(Vec<CertificateDer<'static>>, PrivateKeyDer<'static>)>,
+    pub(super) identity: Option<(Vec<CertificateDer<'static>>, PrivateKeyDer<'static>)>,
 }
 
 impl Trust {

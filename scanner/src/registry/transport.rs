@@ -24,7 +24,7 @@ const UPLOAD_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// HTTP clients that share one set of certificates.
 pub(super) struct Transport {
-    trust: Trust,
+    pub(super) trust: Trust,
     /// The longest wait for an answer's headers.
     pub(super) answer_timeout: Duration,
     /// The longest silence within its body.

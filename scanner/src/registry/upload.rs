@@ -1,5 +1,7 @@
 //! Writes blobs and manifests to a repository.
 
+use std::sync::atomic::Ordering;
+
 use http::{Method, StatusCode, header};
 use url::Url;
 
@@ -47,7 +49,8 @@ impl Repository {
     ) -> Result<Delivery, Error> {
         match self.blob_size(&blob.digest).await {
             Ok(_) => return Ok(Delivery::Present),
-            Err(error) if error.kind == ErrorKind::NotFound => {}
+            // Some registries say 403 for what they lack. If it is meant, the upload is refused too.
+            Err(error) if matches!(error.kind, ErrorKind::NotFound | ErrorKind::Forbidden) => {}
             Err(error) => return Err(error),
         }
         let mut location = None;
@@ -69,6 +72,8 @@ impl Repository {
             failures += 1;
             match self.session.retries.backoff(&error, failures, UPLOAD_ATTEMPTS) {
                 Some(wait) => retry::wait_after(&error, wait).await,
+                // The token may have run out on the way, and starting an upload renews it.
+                None if error.wants_login() && failures == 1 => {}
                 None => return Err(error),
             }
         }
@@ -78,6 +83,20 @@ impl Repository {
         let mut url = self.url("blobs/uploads/").await?;
         url.query_pairs_mut().append_pair("mount", blob.digest.as_str()).append_pair("from", home.name());
         self.clone().for_push(Some(home.name())).send(Request::new(Method::POST, url)).await
+    }
+
+    /// A body that can be sent only once must not be what discovers the challenge. Some registries challenge only
+    /// writes, so an empty upload is begun and dropped.
+    pub(super) async fn learn_how_to_write(&self) -> Result<(), Error> {
+        let registry = &self.session.registry;
+        if registry.challenge().is_some() || registry.is_open_to_writes.load(Ordering::Relaxed) {
+            return Ok(());
+        }
+        let begun = self.session.send(&Request::new(Method::POST, self.url("blobs/uploads/").await?)).await?;
+        if let Some(location) = begun.location() {
+            self.session.send(&Request::new(Method::DELETE, location)).await.ok();
+        }
+        Ok(())
     }
 
     async fn start_upload(&self) -> Result<Url, Error> {

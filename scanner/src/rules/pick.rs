@@ -99,6 +99,14 @@ pub(super) fn pick<'a>(image: &'a Image, host: &Host, runtime: Runtime) -> Optio
     accepts(variant, image.is_index(), host, runtime).then_some(variant)
 }
 
+/// Whether `runtime` downloads more than the variant that it picks. The transfer service takes every entry that suits
+/// the host.
+pub(super) fn fetches_several(image: &Image, host: &Host, runtime: Runtime) -> bool {
+    let takes_all = matches!(runtime, Runtime::Containerd(_)) && runtime.version() >= CONTAINERD_PULLS_EXACTLY;
+    let suits = |variant: &&Variant| preference(variant.entry.as_ref(), host, runtime).is_some();
+    takes_all && image.variants().into_iter().filter(suits).count() > 1
+}
+
 /// How much `runtime` likes an index entry, or `None` if it skips it.
 fn preference<'a>(entry: Option<&'a Platform>, host: &Host, runtime: Runtime) -> Option<Preference<'a>> {
     let is_classic_docker = matches!(runtime, Runtime::Docker | Runtime::DockerRelease(_));

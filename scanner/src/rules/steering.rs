@@ -1,5 +1,6 @@
 //! What a mirror gives a node for a tag. By default it never fails a pull that could have worked without the mirror.
 
+use super::pick::fetches_several;
 use super::{Code, Image, Report, Verdict};
 use crate::oci::Digest;
 use crate::platform::{Host, Isolation, Runtime};
@@ -8,7 +9,7 @@ use crate::platform::{Host, Isolation, Runtime};
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum SteerMode {
-    /// `Always` for Windows nodes under process isolation or with a named guest, `WhenNeeded` for the rest.
+    /// As `WhenNeeded`, and also where a Windows node might fetch another variant than the best one.
     #[default]
     Auto,
     /// Whenever some variant runs on the node.
@@ -43,7 +44,7 @@ impl Steering {
 pub fn steer(image: &Image, report: &Report, host: &Host, mode: SteerMode) -> Steering {
     let own_pick_runs = report.verdict == Verdict::Compatible;
     if let Some(best) = confirmed_best(image, report)
-        && (!own_pick_runs || always_steers(mode, host))
+        && (!own_pick_runs || improves_on_own_pick(image, report, host, mode))
     {
         return Steering::Variant(best.clone());
     }
@@ -56,12 +57,21 @@ pub fn steer(image: &Image, report: &Report, host: &Host, mode: SteerMode) -> St
     }
 }
 
-fn always_steers(mode: SteerMode, host: &Host) -> bool {
-    match (mode, host.windows()) {
-        (SteerMode::Always, _) => true,
-        (SteerMode::WhenNeeded, _) | (SteerMode::Auto, None) => false,
-        // Under Hyper-V the pod's images must agree with its pause image, which only a named guest tells.
-        (SteerMode::Auto, Some(windows)) => windows.isolation() == Isolation::Process || windows.guest.is_some(),
+/// Whether to steer a node whose own pick would run. The index has the digest that is signed, and that other pools can
+/// use, so `Auto` keeps it wherever the node is sure to do as well by itself.
+fn improves_on_own_pick(image: &Image, report: &Report, host: &Host, mode: SteerMode) -> bool {
+    let windows = match (mode, host.windows()) {
+        (SteerMode::Always, _) => return true,
+        (SteerMode::WhenNeeded, _) | (SteerMode::Auto, None) => return false,
+        (SteerMode::Auto, Some(windows)) => windows,
+    };
+    // Under Hyper-V the pod's images must agree with its pause image, which only a named guest tells.
+    if windows.isolation() != Isolation::Process && windows.guest.is_none() {
+        return false;
+    }
+    match host.runtime {
+        None | Some(Runtime::Containerd(None)) => true,
+        Some(runtime) => report.selected != report.best || fetches_several(image, host, runtime),
     }
 }
 
@@ -77,10 +87,12 @@ fn confirmed_best<'a>(image: &Image, report: &'a Report) -> Option<&'a Digest> {
 }
 
 fn might_pull_after_all(report: &Report, host: &Host) -> bool {
-    // Docker on Linux emulates other platforms when it is given --platform, which a registry cannot see.
-    let can_emulate = host.runtime.is_some_and(Runtime::is_docker) && host.windows().is_none();
+    let has = |code: Code| report.findings.iter().any(|finding| finding.code == code);
+    // A runtime on Linux may have been given --platform, which a registry cannot see.
+    let may_want_another_platform =
+        host.windows().is_none() && host.runtime.is_some_and(|runtime| runtime.is_docker() || !has(Code::OsMismatch));
     // An old Docker still reads schema 1, and a missing variant may belong to a push that is under way.
-    can_emulate || report.findings.iter().any(|finding| matches!(finding.code, Code::Schema1 | Code::VariantMissing))
+    may_want_another_platform || has(Code::Schema1) || has(Code::VariantMissing)
 }
 
 #[cfg(test)]
@@ -107,6 +119,10 @@ mod tests {
         for (host, auto, always, when_needed) in [
             ("linux/amd64", Steering::Original, to("linux/amd64"), Steering::Original),
             ("ltsc2025; runtime=containerd/1.7.20", to(V2025), to(V2025), Steering::Original),
+            ("ltsc2022", to(V2022), to(V2022), Steering::Original),
+            ("ltsc2022; runtime=containerd/1.7.20", Steering::Original, to(V2022), Steering::Original),
+            ("ltsc2019; runtime=containerd/2.2.0", Steering::Original, to(V2019), Steering::Original),
+            ("ltsc2025; runtime=containerd/2.2.0", to(V2025), to(V2025), Steering::Original),
             ("ltsc2022; isolation=hyperv", Steering::Original, to(V2022), Steering::Original),
             ("ltsc2022; isolation=hyperv; guest=10.0.17763", to(V2019), to(V2019), to(V2019)),
         ] {
@@ -128,6 +144,10 @@ mod tests {
         assert_eq!(on(&index, "ltsc2019", SteerMode::Auto), Steering::Refuse);
         assert_eq!(on(&index, "linux/amd64", SteerMode::Auto), Steering::Refuse);
         assert_eq!(on(&index, "linux/amd64; runtime=docker", SteerMode::Auto), Steering::Warn);
+        assert_eq!(on(&index, "linux/amd64; runtime=containerd", SteerMode::Auto), Steering::Refuse);
+        let for_arm = fixtures::index(&["linux/arm64", V2022]);
+        assert_eq!(on(&for_arm, "linux/amd64", SteerMode::Auto), Steering::Refuse);
+        assert_eq!(on(&for_arm, "linux/amd64; runtime=containerd", SteerMode::Auto), Steering::Warn);
         // containerd pulls a lone manifest unchecked, and it may be meant for a HostProcess container.
         assert_eq!(on(&fixtures::single(V2022), "ltsc2019", SteerMode::Auto), Steering::Warn);
         assert_eq!(on(&fixtures::single("windows"), "ltsc2019", SteerMode::Auto), Steering::Original);

@@ -87,19 +87,52 @@ fn the_destination_keeps_its_own_signatures_and_referrers() {
 }
 
 #[test]
-fn an_attachment_that_cannot_be_copied_is_a_warning_in_every_report() {
-    let (sandbox, plain) = (Sandbox::new(), Registry::start());
-    let (registry, index, _) = signed_release();
-    plain.script(complaint(400, "UNSUPPORTED", "no signatures here").on("PUT", ".sig"));
-    let flags = ["--quiet", "--format", "json", "--report", "markdown=report.md", "--report", "junit=report.xml"];
-    let run = push(&sandbox, &registry.name("staging:v1"), &plain.name("web:v1"), &flags).succeeds();
-    let pushed = &run.says(&["warning: the attachment", "no signatures here"]).json()["pushed"];
-    assert_eq!((&pushed["attachments"], pushed["warnings"].as_array().unwrap().len()), (&json!(4), 1));
-    assert!(["report.md", "report.xml"].iter().all(|report| sandbox.read(report).contains("no signatures here")));
-    assert_eq!(plain.digest_of("web", "v1"), Some(index.digest));
+fn an_attachment_that_cannot_be_copied_fails_the_push_before_the_tag_moves() {
+    let refusal = |status| complaint(status, "DENIED", "not here");
+    for (is_at_source, method, part, act) in [
+        (false, "PUT", ".sig", refusal(400)),
+        (false, "PUT", "/manifests/sha256-", refusal(403)),
+        (true, "GET", "/referrers/", refusal(500)),
+        // The tag list shows that there is one.
+        (true, "GET", ".sig", refusal(403)),
+    ] {
+        let (sandbox, plain) = (Sandbox::new(), Registry::start());
+        let (registry, index, _) = signed_release();
+        if is_at_source { &registry } else { &plain }.script(act.on(method, part));
+        let promote = |flags: &[&str]| push(&sandbox, &registry.name("staging:v1"), &plain.name("web:v1"), flags);
+        let run = promote(&["--format", "json"]).exits(2).says(&["not here", "--no-attachments"]);
+        assert_eq!((&run.json()["pushed"]["outcome"], plain.digest_of("web", "v1")), (&json!("failed"), None));
+        promote(&["--no-attachments"]).succeeds();
+        assert_eq!(plain.digest_of("web", "v1"), Some(index.digest));
+    }
+}
 
+#[test]
+fn a_source_that_refuses_the_referrers_api_is_a_warning_in_every_report() {
+    let (sandbox, (registry, ..)) = (Sandbox::new(), signed_release());
     registry.script(complaint(403, "DENIED", "no lists").on("GET", "/referrers/"));
-    push(&sandbox, &registry.name("staging:v1"), "oci:out", &[]).succeeds().says(&["no lists", "1 attachment"]);
+    let flags = ["--quiet", "--format", "json", "--report", "markdown=report.md", "--report", "junit=report.xml"];
+    let run =
+        push(&sandbox, &registry.name("staging:v1"), "oci:out", &flags).succeeds().says(&["warning: ", "no lists"]);
+    assert_eq!(run.json()["pushed"]["attachments"], 1);
+    assert!(["report.md", "report.xml"].iter().all(|report| sandbox.read(report).contains("no lists")));
+}
+
+#[test]
+fn a_signature_travels_to_and_from_a_registry_that_says_403_for_what_it_lacks() {
+    let (sandbox, image, signature) = (Sandbox::new(), Image::index_of(&[LTSC2019]), signatures(&["a"]));
+    let [source, odd, last] = [Registry::with(&image), Registry::start(), Registry::start()];
+    let tag = tag_for(&image, ".sig");
+    source.put(&format!("app:{tag}"), &signature);
+    odd.always(Act::Normally.edited(|reply| reply.0 = if reply.0 == 404 { 403 } else { reply.0 }));
+    for (from, to) in [(&source, &odd), (&odd, &last)] {
+        push(&sandbox, &from.name("app:v1"), &to.name("app:v1"), &[]).succeeds().says(&["1 attachment"]);
+        assert_eq!(to.digest_of("app", &tag).as_ref(), Some(&signature.digest));
+    }
+
+    // Signatures that are there and cannot be read are not overwritten.
+    last.script(Act::status(403).on("GET", ".sig"));
+    push(&sandbox, &source.name("app:v1"), &last.name("app:v1"), &[]).exits(2);
 }
 
 #[test]

@@ -3,8 +3,9 @@ use serde_json::json;
 use super::{complaint, push};
 use crate::support::attachments::tag_for;
 use crate::support::binary::Sandbox;
+use crate::support::http::get;
 use crate::support::images::*;
-use crate::support::registry::{Act, Registry};
+use crate::support::registry::{Act, Auth, Registry};
 
 #[test]
 fn a_push_that_the_gateway_refuses_exits_1_with_its_reason() {
@@ -57,4 +58,70 @@ fn a_tag_that_spells_a_manifests_own_digest_is_as_a_push_by_digest() {
         request.header("content-type", MANIFEST).body(linux.bytes.to_vec()).status()
     };
     assert_eq!((put(&linux), put(&Image::of(LTSC2022))), (201, 403));
+}
+
+const TAG: &str = "app/manifests/v1";
+
+#[test]
+fn only_a_node_that_pulls_is_answered_from_memory() {
+    let (old, new) = (Image::of(LTSC2022), Image::index_of(&[LTSC2022]));
+    let (sandbox, upstream) = (Sandbox::new(), Registry::with(&old));
+    let gateway = sandbox.mirror(&upstream, &["--gate-host", "ltsc2022", "--tag-ttl", "1h"]);
+    let paths =
+        [TAG.to_owned(), format!("app/manifests/{}", old.digest), format!("app/blobs/{}", old.blobs[0].digest())];
+    assert_eq!(paths.each_ref().map(|path| gateway.get(path).status()), [200; 3]);
+
+    // A pusher that is told that all is there exits with 0.
+    for (act, status) in [(Act::status(502), 503), (Act::status(429), 429)] {
+        upstream.always(act);
+        assert_eq!(paths.each_ref().map(|path| gateway.get(path).method("HEAD").status()), [status; 3]);
+        assert_eq!(gateway.get(TAG).by_containerd().status(), status);
+        gateway.get(TAG).by_containerd().by_node("ltsc2022").send().assert_is(&old.bytes);
+    }
+
+    // `crane tag` writes what it has read.
+    upstream.always(Act::Normally);
+    upstream.put("app:v1", &new);
+    gateway.get(TAG).send().assert_is(&new.bytes);
+}
+
+#[test]
+fn a_write_whose_outcome_is_unknown_forgets_the_tag() {
+    let (old, new) = (Image::of(LTSC2022), Image::index_of(&[LTSC2022]));
+    for outage_follows in [false, true] {
+        let (sandbox, upstream) = (Sandbox::new(), Registry::with(&old));
+        let gateway = sandbox.mirror(&upstream, &["--gate-host", "ltsc2022", "--tag-ttl", "1h"]);
+        let pull = || gateway.get(TAG).by_containerd().by_node("ltsc2022").send();
+        pull().assert_is(&old.bytes);
+        upstream.script(Act::Normally.edited(|reply| reply.0 = 504).on("PUT", TAG));
+        assert_eq!(gateway.get(TAG).method("PUT").header("content-type", INDEX).body(new.bytes.to_vec()).status(), 503);
+        if outage_follows {
+            upstream.always(Act::status(502));
+            assert_eq!(pull().status, 503);
+        } else {
+            pull().assert_is(&new.bytes);
+        }
+    }
+}
+
+#[test]
+fn an_upload_goes_on_when_the_upstream_drops_its_tokens_or_another_replica_takes_over() {
+    let (sandbox, upstream, layer) = (Sandbox::new(), Registry::start(), Layer::opaque("content"));
+    upstream.state().auth = Auth::Bearer;
+    upstream.make_private("app", "owner", "password");
+    // Only writes are challenged.
+    upstream.script(|seen| if seen.path == "/v2/" { Act::json(json!({})) } else { Act::Normally });
+    sandbox.write("secret", "0123456789abcdef0123456789abcdef");
+    sandbox.write("imgcompat.toml", "serve.secret-file = 'secret'");
+    let [first, second] =
+        ["one", "two"].map(|cache| sandbox.mirror(&upstream, &["--gate-host", "ltsc2022", "--cache-dir", cache]));
+    let token = get(first.url() + "/token?scope=any").by_user("owner", "password").send().json()["token"].take();
+    let login = format!("Bearer {}", token.as_str().unwrap());
+
+    for replica in [&first, &second] {
+        let begun = first.get("app/blobs/uploads/").method("POST").header("authorization", &login).send();
+        upstream.state().tokens.clear();
+        let url = format!("{}{}?digest={}", replica.url(), begun.header("location"), layer.digest());
+        assert_eq!(get(url).method("PUT").header("authorization", &login).body(layer.bytes.to_vec()).status(), 201);
+    }
 }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -59,6 +60,8 @@ pub enum Act {
     Edited(Box<Act>, Edit),
     /// The act, after a wait.
     Late(Duration, Box<Act>),
+    /// The act's answer is made at once, and sent when the gate is opened.
+    Held(Gate, Box<Act>),
 }
 
 type Edit = Arc<dyn Fn(&mut Reply) + Send + Sync>;
@@ -108,6 +111,10 @@ impl Act {
         Self::Late(delay, Box::new(self))
     }
 
+    pub fn held_by(self, gate: Gate) -> Self {
+        Self::Held(gate, Box::new(self))
+    }
+
     /// This for requests that match, and the normal answer for the rest.
     pub fn on(self, method: &'static str, path_part: &str) -> impl Fn(&Seen) -> Self + Send + Sync + 'static {
         let path_part = path_part.to_owned();
@@ -116,15 +123,28 @@ impl Act {
 }
 
 #[derive(Clone)]
-pub struct Gate(Arc<Semaphore>);
+pub struct Gate {
+    lock: Arc<Semaphore>,
+    arrivals: Arc<AtomicUsize>,
+}
 
 impl Gate {
     pub fn closed() -> Self {
-        Self(Arc::new(Semaphore::new(0)))
+        Self { lock: Arc::new(Semaphore::new(0)), arrivals: Arc::default() }
     }
 
     pub fn open(&self) {
-        self.0.close();
+        self.lock.close();
+    }
+
+    /// How many answers have come to it.
+    pub fn arrivals(&self) -> usize {
+        self.arrivals.load(SeqCst)
+    }
+
+    pub(super) async fn pass(&self) {
+        self.arrivals.fetch_add(1, SeqCst);
+        self.lock.acquire().await.ok();
     }
 }
 
@@ -149,8 +169,9 @@ pub(super) fn paced(content: Bytes, act: Act) -> BoxStream<'static, io::Result<B
                     tokio::time::sleep(Duration::from_millis(5)).await;
                     return Err(io::Error::other("cut"));
                 }
-                Act::PauseAfter(_, gate) => _ = gate.0.acquire().await,
+                Act::PauseAfter(_, gate) => gate.pass().await,
                 Act::BytesPerSecond(rate) => {
+                    end = end.min(sent + rate as usize);
                     tokio::time::sleep_until(started + Duration::from_secs_f64(sent as f64 / rate as f64)).await
                 }
                 _ => {}

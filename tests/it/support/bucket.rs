@@ -38,6 +38,10 @@ impl Bucket {
         self.objects.lock().unwrap().insert(Self::path_of(layer), content);
     }
 
+    pub fn put_checksums(&self, layer: &Layer, json: Bytes) {
+        self.objects.lock().unwrap().insert(Self::path_of(layer).replace("/objects/", "/checksums/"), json);
+    }
+
     pub fn get(&self, layer: &Layer) -> Option<Bytes> {
         self.objects.lock().unwrap().get(&Self::path_of(layer)).cloned()
     }

@@ -9,6 +9,7 @@ pub mod images;
 pub mod kubernetes;
 pub mod programs;
 pub mod registry;
+pub mod stalling;
 pub mod tls;
 pub mod uploads;
 

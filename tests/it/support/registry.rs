@@ -186,6 +186,7 @@ impl Registry {
         let mut act = script.map_or(Act::Normally, |script| script(&seen));
         let mut edits = Vec::new();
         let mut is_chunked = false;
+        let mut held_by = None;
         let act = loop {
             act = match act {
                 Act::Chunked(inner) => {
@@ -198,6 +199,10 @@ impl Registry {
                 }
                 Act::Late(delay, inner) => {
                     tokio::time::sleep(delay).await;
+                    *inner
+                }
+                Act::Held(gate, inner) => {
+                    held_by = Some(gate);
                     *inner
                 }
                 plain => break plain,
@@ -213,6 +218,9 @@ impl Registry {
             _ => self.answer(&seen, !matches!(act, Act::IgnoreRange)),
         };
         edits.iter().rev().for_each(|edit| edit(&mut reply));
+        if let Some(gate) = held_by {
+            gate.pass().await;
+        }
         let Reply(status, headers, mut content) = reply;
         let has_length = headers.iter().any(|(name, _)| *name == "content-length");
         let response = headers
@@ -287,7 +295,7 @@ impl Registry {
                 let Some((first, last)) = range else { return Reply(200, headers, blob.clone()) };
                 let (first, last): (usize, usize) =
                     (first.parse().unwrap(), last.parse().unwrap_or(usize::MAX).min(blob.len().saturating_sub(1)));
-                if first > last {
+                if first > last || blob.is_empty() {
                     return error(416);
                 }
                 Reply(

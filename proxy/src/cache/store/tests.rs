@@ -43,11 +43,13 @@ fn an_object_of_unknown_size_takes_only_what_it_turns_out_to_need() {
     let store = open(root.path(), 30);
     let digest = Digest::of(b"twelve bytes");
     let mut partial = store.reserve(&digest, 10).unwrap();
-    partial.grow_to(20).unwrap();
-    assert!(partial.grow_to(31).is_err());
+    let other = put(&store, b'a');
+    assert_eq!(partial.grow_to(11, 15).unwrap(), 15);
+    assert_eq!((partial.grow_to(20, 25).unwrap(), store.touch(&other)), (20, Some(10)), "nothing goes for a wish");
+    assert!(partial.grow_to(31, 31).is_err());
     (&*partial.file).write_all(b"twelve bytes").unwrap();
     partial.commit(12).unwrap();
-    assert_eq!((store.touch(&digest), store.metrics.cache_bytes.get()), (Some(12), 12));
+    assert_eq!((store.touch(&digest), store.metrics.cache_bytes.get()), (Some(12), 22));
 }
 
 #[test]

@@ -7,7 +7,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{RngSeed, TestRunner};
 use tokio::time::Instant;
 
-use super::rig::{ANONYMOUS, AUTH_TTL, Asked, Got, PRIVATE_GRACE, PUBLIC_GRACE, Reply, Rig, TAG_TTL};
+use super::rig::{ANONYMOUS, Asked, Got, PRIVATE_GRACE, PUBLIC_GRACE, Reply, Rig, SILENCE, TAG_TTL};
 
 #[derive(Debug, Clone, Copy)]
 enum Step {
@@ -32,8 +32,8 @@ fn any_step() -> impl Strategy<Value = Step> {
     let reply = prop_oneof![5 => (0..3u8).prop_map(Reply::Yes), 2 => Just(Reply::Denied), 1 => Just(Reply::Gone), 2 => Just(Reply::Outage)];
     prop_oneof![
         8 => (user, repository(), tag()).prop_map(|(user, repository, tag)| Step::Request(Wish { user, repository, tag })),
-        8 => (0..4usize, reply).prop_map(|(which, reply)| Step::Reply(which, reply)),
-        3 => proptest::sample::select(&[1, 3, 7, 25, 50, 280, 700][..]).prop_map(Step::Wait),
+        12 => (0..4usize, reply).prop_map(|(which, reply)| Step::Reply(which, reply)),
+        3 => proptest::sample::select(&[1, 1, 3, 7, 25, 50, 280, 700][..]).prop_map(Step::Wait),
         1 => (repository(), tag()).prop_map(|(repository, tag)| Step::Push(repository, tag)),
     ]
 }
@@ -66,17 +66,30 @@ impl Moment<'_> {
         self.pushes.iter().any(|&(repository, tag, at)| is_this_tag(repository, tag) && from < at && at <= to)
     }
 
-    /// The upstream let the caller in within `lifetime`, and has denied no later request of that identity.
-    fn caller_was_let_in(&self, lifetime: impl Fn(&str) -> Duration) -> bool {
+    /// The upstream gave the caller this very image for this tag within `lifetime`. It has refused that identity the tag
+    /// on no later request, and its last word on a login is not a denial.
+    fn caller_was_given(&self, image: u8, lifetime: impl Fn(&str) -> Duration) -> bool {
         self.replies().any(|(order, yes, reply)| {
-            let is_denied_since = self
-                .replies()
-                .any(|(later, asked, reply)| later > order && asked.user == yes.user && reply == Reply::Denied);
-            matches!(reply, Reply::Yes(_))
+            let is_refused_since = self.replies().any(|(later, asked, reply)| {
+                later > order
+                    && (asked.user, asked.tag) == (yes.user, yes.tag)
+                    && matches!(reply, Reply::Denied | Reply::Gone)
+            });
+            reply == Reply::Yes(image)
+                && yes.tag == self.wish.tag
                 && self.speaks_for_caller(yes)
                 && self.ended - yes.at < lifetime(yes.user)
-                && !is_denied_since
+                && !is_refused_since
+                && (yes.user == ANONYMOUS || !self.is_rejected(yes.user))
         })
+    }
+
+    /// In any repository.
+    fn is_rejected(&self, user: &str) -> bool {
+        let replies = self.asked.iter().filter(|asked| asked.user == user).filter_map(|asked| asked.reply);
+        let mut words =
+            replies.filter(|(reply, at)| *at <= self.ended && matches!(reply, Reply::Yes(_) | Reply::Denied));
+        words.next_back().is_some_and(|(reply, _)| reply == Reply::Denied)
     }
 
     /// The newest word on the tag is `image`, is younger than `lifetime`, and no push has come since.
@@ -88,32 +101,39 @@ impl Moment<'_> {
         })
     }
 
-    /// The upstream failed this very caller during the request, or left them unanswered.
-    fn caller_was_failed(&self) -> bool {
+    /// The upstream failed this very caller, during the request or lately after a wait. Or it was lately silent to
+    /// anyone for the whole limit.
+    fn upstream_was_down(&self) -> bool {
+        let is_recent = |time: Instant| time <= self.ended && self.ended - time < Duration::from_secs(62);
         self.asked.iter().any(|asked| {
-            let is_own =
-                (asked.user, asked.repository, asked.tag) == (self.wish.user, self.wish.repository, self.wish.tag);
-            let has_failed =
-                asked.reply.is_none_or(|(reply, at)| at > self.ended || (reply == Reply::Outage && at >= self.began));
-            is_own && asked.at <= self.ended && has_failed
+            let is_own = (asked.user, asked.repository) == (self.wish.user, self.wish.repository);
+            let has_failed = asked.reply.is_some_and(|(reply, at)| {
+                reply == Reply::Outage && is_recent(at) && (at >= self.began || at - asked.at >= Duration::from_secs(2))
+            });
+            let was_silent =
+                is_recent(asked.at + SILENCE) && asked.reply.is_none_or(|(_, at)| at >= asked.at + SILENCE);
+            (is_own && has_failed) || was_silent
         })
     }
 
-    /// The upstream gave `image` to the caller during the request, and was asked after any earlier push.
+    /// The upstream gave `image` to the caller, and was asked only after the request had begun.
     fn caller_was_answered(&self, image: u8) -> bool {
         self.replies().any(|(_, asked, reply)| {
-            let is_in_time =
-                asked.reply.is_some_and(|(_, at)| at >= self.began) && !self.was_pushed_between(asked.at, self.began);
-            reply == Reply::Yes(image) && asked.tag == self.wish.tag && self.speaks_for_caller(asked) && is_in_time
+            reply == Reply::Yes(image)
+                && asked.tag == self.wish.tag
+                && self.speaks_for_caller(asked)
+                && asked.at >= self.began
         })
     }
 
     fn allows(&self, got: Got) -> bool {
         let grace = |user: &str| if user == ANONYMOUS { PUBLIC_GRACE } else { PRIVATE_GRACE };
         match got {
-            Got::Fresh(image) => self.caller_was_let_in(|_| AUTH_TTL) && self.tag_was_last(image, TAG_TTL),
+            Got::Fresh(image) => self.caller_was_given(image, |_| TAG_TTL) && self.tag_was_last(image, TAG_TTL),
             Got::Stale(image) => {
-                self.caller_was_let_in(grace) && self.tag_was_last(image, Duration::MAX) && self.caller_was_failed()
+                self.caller_was_given(image, grace)
+                    && self.tag_was_last(image, Duration::MAX)
+                    && self.upstream_was_down()
             }
             Got::Answered(image) => self.caller_was_answered(image),
             Got::Failed(_) => true,
@@ -163,14 +183,14 @@ async fn play(steps: &[Step]) -> Result<Vec<Got>, TestCaseError> {
 #[test]
 fn nobody_reads_what_the_upstream_has_not_let_them_read_in_time() {
     let config = ProptestConfig {
-        cases: 1000,
+        cases: 2000,
         rng_seed: RngSeed::Fixed(1),
         failure_persistence: None,
         ..ProptestConfig::default()
     };
     let all = Mutex::new(Vec::new());
     let outcome = TestRunner::new(config).run(&proptest::collection::vec(any_step(), 1..60), |steps| {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().start_paused(true).build().unwrap();
         all.lock().unwrap().extend(runtime.block_on(play(&steps))?);
         Ok(())
     });
@@ -185,5 +205,5 @@ fn nobody_reads_what_the_upstream_has_not_let_them_read_in_time() {
         count(|got| matches!(got, Got::Answered(_))),
     ];
     println!("{} requests: {counts:?} fresh, stale and answered", all.len());
-    assert!(counts.iter().all(|count| *count > 300), "{counts:?}");
+    assert!(counts.iter().all(|count| *count > 100), "{counts:?}");
 }

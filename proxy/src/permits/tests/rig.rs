@@ -15,7 +15,9 @@ use crate::config::{Config, Interval};
 use crate::metrics::Metrics;
 use crate::permits::clock::Clock;
 use crate::permits::record::Who;
-use crate::permits::{Ledger, Permit, Permits, Proof, Questions, Request, Scope, Subject, Ticket, Trust, Value};
+use crate::permits::{
+    Caller, Ledger, Permit, Permits, Proof, Questions, Request, Scope, Subject, Ticket, Trust, Value,
+};
 use crate::tasks::Tasks;
 use crate::upstream::Upstreams;
 
@@ -23,6 +25,7 @@ pub(super) const TAG_TTL: Duration = Duration::from_secs(30);
 pub(super) const AUTH_TTL: Duration = Duration::from_secs(60);
 pub(super) const PRIVATE_GRACE: Duration = Duration::from_secs(300);
 pub(super) const PUBLIC_GRACE: Duration = Duration::from_secs(900);
+pub(super) const SILENCE: Duration = Duration::from_secs(9);
 pub(super) const ANONYMOUS: &str = "";
 
 /// What the upstream says. A number stands for an image.
@@ -75,17 +78,18 @@ impl Rig {
     pub(super) fn new() -> Self {
         let config = Arc::new(Config {
             upstreams: vec!["http://127.0.0.1:1".parse().unwrap()],
+            answer_timeout: Some(Interval(SILENCE)),
             tag_ttl: Interval(TAG_TTL),
-            auth_ttl: Interval(AUTH_TTL),
+            auth_ttl: Some(Interval(AUTH_TTL)),
             private_grace: Interval(PRIVATE_GRACE),
             public_grace: Interval(PUBLIC_GRACE),
             ..Config::default()
         });
-        let ledger = Ledger::in_memory(Clock::Since(Instant::now()));
+        let ledger = Arc::new(Ledger::in_memory(Clock::Since(Instant::now()), &config, Tasks::default()));
         Self {
             upstreams: Arc::new(Upstreams::new(&config, &HashMap::new()).unwrap()),
-            permits: Arc::new(Permits::new(config, Arc::clone(&ledger), Arc::new(Metrics::new()))),
-            questions: Arc::new(Questions::new(Tasks::default())),
+            questions: Arc::new(Questions::new(&config, Tasks::default())),
+            permits: Arc::new(Permits::new(config, Arc::clone(&ledger), Arc::new(Metrics::new()), Tasks::default())),
             asked: Arc::default(),
             ledger,
         }
@@ -93,7 +97,8 @@ impl Rig {
 
     fn scope(&self, user: &str, repository: &str) -> Scope {
         let (upstream, name) = self.upstreams.resolve(None, repository).unwrap();
-        Scope::new(upstream, name, Credential::from_pair(user, user), &Sealer::new(&[1; 32]).unwrap()).unwrap()
+        let caller = Caller { credential: Credential::from_pair(user, user), logged_in: Instant::now().into_std() };
+        Scope::new(upstream, name, caller, &Sealer::new(&[1; 32]).unwrap()).unwrap()
     }
 
     /// Starts a request. Whatever is recorded counts as being at hand. The task also gives the time of its end.
@@ -109,12 +114,13 @@ impl Rig {
             let subject = Subject::Manifest(Version::Tag(tag.into()));
             let held = rig.ledger.get(&scope.key(subject.clone()));
             let image = (0..=u8::MAX).find(|image| held.as_ref().is_none_or(|held| held.value == value_of(*image)));
-            let request = Request { scope: &scope, subject, held, trust: Trust::WhileFresh };
-            let ask = |ticket: Arc<Ticket>| {
+            let request = Request { scope: &scope, subject, held, trust: Trust::AsConfigured };
+            let all_asked = Arc::clone(&rig.asked);
+            let ask = move |ticket: Arc<Ticket>| {
                 let user = if ticket.identity.who == Who::Public { ANONYMOUS } else { user };
                 let (answer, reply) = oneshot::channel();
                 let asked = Asked { user, repository, tag, at: Instant::now(), reply: None, answer: Some(answer) };
-                rig.asked.lock().unwrap().push(asked);
+                all_asked.lock().unwrap().push(asked);
                 reply.map(move |reply| conclude(&ticket, reply.unwrap_or(Reply::Outage))).boxed()
             };
             let got = match rig.permits.obtain(&request, &rig.questions, ask).await {
@@ -158,6 +164,18 @@ impl Rig {
             self.reply(index, reply).await;
         }
         request.await.unwrap().0
+    }
+
+    /// The same where memory would answer.
+    pub(super) async fn pull_after_ttl(
+        &self,
+        user: &'static str,
+        repository: &'static str,
+        tag: &'static str,
+        reply: Reply,
+    ) -> Got {
+        tokio::time::sleep(TAG_TTL).await;
+        self.pull(user, repository, tag, reply).await
     }
 
     pub(super) fn push(&self, repository: &str, tag: &str) {

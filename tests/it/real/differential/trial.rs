@@ -77,9 +77,6 @@ impl<'a> Trial<'a> {
         } else if scenario.oddities.contains(&Oddity::StallsOnce) {
             settings.push("answer-timeout = '9s'\nstall-timeout = '2s'".to_owned());
         }
-        if scenario.is_warm {
-            settings.push("tag-ttl = '0'\nauth-ttl = '0'".to_owned());
-        }
         match scenario.mishap {
             Some(Mishap::TinyCache) => settings.push("cache-size = '100kB'".to_owned()),
             Some(Mishap::NoTurnsToSpare) => settings.push("max-fills = 1".to_owned()),

@@ -32,6 +32,16 @@
 upstream-{{ include "imgcompat.authority" .url | sha256sum | trunc 12 }}.pem
 {{- end }}
 
+{{/* cache.size as a Kubernetes quantity, with a tenth more for whole blocks and 256 MiB for the journal. */}}
+{{- define "imgcompat.cacheVolumeLimit" -}}
+{{- $size := .Values.cache.size | toString | lower | nospace | trimSuffix "b" }}
+{{- $number := regexFind "^[0-9.]+(e[+][0-9]+)?" $size }}
+{{- $units := dict "" 1 "k" 1e3 "m" 1e6 "g" 1e9 "t" 1e12 "ki" 1024 "mi" 1048576 "gi" 1073741824 "ti" 1099511627776 }}
+{{- $unit := get $units (trimPrefix $number $size) }}
+{{- if not (and $number $unit) }}{{ fail "cache.size must be a size such as 50GiB or 500MB" }}{{ end }}
+{{- divf (mulf $number $unit 1.1) 1048576 | ceil | int64 | add 256 }}Mi
+{{- end }}
+
 {{- define "imgcompat.config" -}}
 [serve]
 cluster = true

@@ -99,7 +99,7 @@ spec:
         {{- end }}
         {{- with .Values.extraVolumes }}{{ toYaml . | nindent 8 }}{{ end }}
   {{- if not .Values.cache.persistence.enabled }}
-        - {name: cache, emptyDir: {}}
+        - {name: cache, emptyDir: {sizeLimit: {{ include "imgcompat.cacheVolumeLimit" . }}}}
   {{- else }}
   volumeClaimTemplates:
     - metadata: {name: cache}
