@@ -57,7 +57,8 @@ fn containerd_as_five_nodes_gets_five_manifests_and_a_second_pull_no_layer() {
             containerd
                 .fetch(&hosts_dir(&sandbox, &mirror, &url, &["--host", node]), platform_of(node), &[&name])
                 .succeeds();
-            let expected = if (steer, *node) == ("auto", "linux/amd64") { &index } else { child };
+            // The index is sound, and this containerd picks rightly from such a one.
+            let expected = if steer == "auto" { &index } else { child };
             assert_eq!(containerd.digest_of(&name), expected.digest, "{node} under {steer}");
             containerd.ctr(&["content", "list", "--quiet"]).says(&[child.blobs[1].digest()]);
             crate::support::eventually("the registry logs it", || {

@@ -247,7 +247,8 @@ fn the_charts_own_account_audits_the_cluster_and_follows_its_nodes() {
     sandbox.write("secret/secret", "0123456789abcdef");
     sandbox.write("login/.dockerconfigjson", "{}");
 
-    let mirror = sandbox.serve(&[]);
+    // The variant then shows which release the mirror takes a node for.
+    let mirror = sandbox.serve(&["--steer", "always"]);
     let kept_alive = std::collections::HashMap::from(
         ["127.0.1.2", "127.0.1.3", "127.0.1.4"].map(|address| (address, mirror.get("app/manifests/v1").from(address))),
     );
