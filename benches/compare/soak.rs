@@ -29,8 +29,7 @@ pub fn run() {
     }));
     let large = [upstream.put_blob("public", &Layer::opaque(Random(1).bytes(16 << 20)))];
     inject_faults(&upstream);
-    let mirror =
-        sandbox.mirror(&upstream, &["--cache-size", "200MiB", "--gate-host", "ltsc2022", "--log-level", "error"]);
+    let mirror = sandbox.mirror(&upstream, &["--cache-size", "200MiB", "--gate-host", "ltsc2022"]);
 
     println!("{CLIENTS} clients under faults, with tags that move and clients that stall. The peak in each minute:");
     println!("  minute  memory MB  descriptors  disk MB  whole pulls");
