@@ -45,14 +45,6 @@ from_pypi() {
   "$tools/python/bin/pip" install --quiet "${packages[@]}"
 }
 
-# from_crates_io PROGRAM VERSION builds it unoptimised, which saves ten minutes on a program that runs for seconds.
-from_crates_io() {
-  "$1" --version 2>/dev/null | grep --quiet --fixed-strings " $2" && return
-  cargo install --quiet --locked --debug --root "$tools/cargo" --target-dir "$tools/cargo/build" \
-    --config 'profile.dev.debug=false' --config 'profile.dev.package."*".opt-level=0' "$1@$2"
-  rm -rf "$tools/cargo/build"
-}
-
 # from_debian_13 PACKAGE FOLDER unpacks a package of Debian 13 into FOLDER, without installing it. Its containerd and
 # dockerd run on Debian 12 as they are. An apt of its own keeps that release out of the machine's lists.
 from_debian_13() {
