@@ -1,6 +1,6 @@
 //! Edits the text of a hosts.toml. Our lines stand between two comments, and no other byte is touched.
 
-/// The first line of a file that is all ours. Release 0.1.0 wrote this line and neither of the other two.
+/// The first line of a file that is all ours.
 const OWN_FILE: &str = "# Written by imgcompat node-config.";
 const BEGIN: &str = "# BEGIN imgcompat. `imgcompat node-config --remove` takes these lines out.";
 const END: &str = "# END imgcompat";
@@ -33,10 +33,8 @@ pub(super) fn merged(original: &str, table: &str) -> Result<String, &'static str
 /// `text` as it was before our lines went in, or `None` if it has none.
 pub(super) fn without_ours(text: &str) -> Option<String> {
     let is_own_file = text.trim_start_matches(BYTE_ORDER_MARK).starts_with(OWN_FILE);
-    let marked = text.split_once(BEGIN).and_then(|(before, rest)| Some((before, rest.split_once(END)?.1)));
-    let Some((before, after)) = marked else {
-        return is_own_file.then(String::new);
-    };
+    let (before, rest) = text.split_once(BEGIN)?;
+    let (_, after) = rest.split_once(END)?;
     let before = if is_own_file { before.split_once('\n').map_or("", |(_, rest)| rest) } else { before };
     Some(match after.strip_prefix('\n').or(after.strip_prefix("\r\n")) {
         Some(after) => format!("{before}{after}"),

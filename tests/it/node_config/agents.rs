@@ -5,7 +5,7 @@ use std::net::TcpListener;
 use serde_json::json;
 
 use super::agent::{Agent, Kind, Options};
-use super::files::{MERGEABLE, PROVIDERS, as_released, hosts_in, parsed, tree, write_mergeable};
+use super::files::{MERGEABLE, PROVIDERS, hosts_in, left_by_an_agent, parsed, tree, write_mergeable};
 use crate::support::binary::{BINARY, Mirror, NOWHERE, Sandbox};
 use crate::support::programs::{Daemon, certificate, free_address};
 use crate::support::{as_powershell_saves, eventually};
@@ -34,7 +34,7 @@ for_both_agents!(
     a_new_file_keeps_what_containerd_would_have_used_without_it,
     the_entry_is_there_only_while_the_mirror_answers,
     what_others_write_meanwhile_is_kept,
-    files_of_an_earlier_run_or_release_are_taken_over,
+    files_of_an_earlier_run_are_taken_over,
     a_file_that_containerd_cannot_read_is_named_and_left_alone,
     a_mirror_that_does_not_admit_the_node_is_not_used,
 );
@@ -173,20 +173,20 @@ fn what_others_write_meanwhile_is_kept(kind: Kind) {
     assert_eq!(files.count(), 3);
 }
 
-fn files_of_an_earlier_run_or_release_are_taken_over(kind: Kind) {
+fn files_of_an_earlier_run_are_taken_over(kind: Kind) {
     let sandbox = Sandbox::new();
     let mirror = mirror(&sandbox);
     let url = mirror.url();
     sandbox.write("certs.d/docker.io/hosts.toml", PROVIDERS);
-    sandbox.write("certs.d/other-mirror.example/hosts.toml", as_released("http://192.0.2.9"));
+    sandbox.write("certs.d/other-mirror.example/hosts.toml", left_by_an_agent("http://192.0.2.9"));
     let before = tree(sandbox.path("certs.d"));
 
-    // An agent that was killed, and the release's files as its two DaemonSets wrote them.
+    // An agent that was killed, and the files of others that had other settings.
     let killed = Agent::start(kind, &sandbox, Options { mirror: &url, registries: "docker.io", ..Options::default() });
     killed.wait_until_ready();
     drop(killed);
-    sandbox.write("certs.d/listed.example/hosts.toml", as_released("http://192.0.2.8").replace('\n', "\r\n"));
-    sandbox.write("certs.d/unlisted.example/hosts.toml", as_released(&url));
+    sandbox.write("certs.d/listed.example/hosts.toml", left_by_an_agent("http://192.0.2.8").replace('\n', "\r\n"));
+    sandbox.write("certs.d/unlisted.example/hosts.toml", left_by_an_agent(&url));
     sandbox.write("certs.d/unlisted.example/imgcompat-ca.pem", "PEM");
 
     let agent =

@@ -33,9 +33,10 @@ pub fn write_mergeable(sandbox: &Sandbox) -> String {
     MERGEABLE.map(|(registry, _)| registry).join(",")
 }
 
-/// The hosts.toml that release 0.1.0 wrote for `mirror`.
-pub fn as_released(mirror: &str) -> String {
-    include_str!("../../../testdata/release-0.1.0/hosts.toml").replace("http://192.0.2.1:5000", mirror)
+/// The hosts.toml that an agent leaves for `mirror` where there was none.
+pub fn left_by_an_agent(mirror: &str) -> String {
+    let begin = "# BEGIN imgcompat. `imgcompat node-config --remove` takes these lines out.";
+    format!("# Written by imgcompat node-config.\n{begin}\n[host.\"{mirror}\"]\n# END imgcompat\n")
 }
 
 /// Every file's content and every folder, by path below `root`.

@@ -7,20 +7,19 @@ use crate::support::binary::{Run, Sandbox};
 use crate::support::programs::certificate;
 
 pub const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/helm/imgcompat");
-pub const RELEASED_CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/testdata/release-0.1.0/chart");
 
-fn template(sandbox: &Sandbox, chart: &str, values: &Value, flags: &[&str]) -> Run {
+fn template(sandbox: &Sandbox, values: &Value, flags: &[&str]) -> Run {
     let file = sandbox.write("values.json", values.to_string());
-    sandbox.run("helm", &[&["template", "imgcompat", chart, "--values", &file], flags].concat())
+    sandbox.run("helm", &[&["template", "imgcompat", CHART, "--values", &file], flags].concat())
 }
 
 /// The rendered objects.
 pub struct Objects(Vec<Value>);
 
 impl Objects {
-    pub fn of(chart: &str, values: &Value, flags: &[&str]) -> Self {
+    pub fn of(values: &Value, flags: &[&str]) -> Self {
         let sandbox = Sandbox::new();
-        let yaml = template(&sandbox, chart, values, flags).succeeds().stdout;
+        let yaml = template(&sandbox, values, flags).succeeds().stdout;
         // This is kubectl's one way to turn YAML into JSON with no server.
         let convert = ["annotate", "--local", "--filename", "-", "--output", "json", "absent-"];
         let json = sandbox.feed("kubectl", &convert, yaml.as_bytes()).succeeds().stdout;
@@ -75,7 +74,7 @@ fn assert_within(part: &Value, whole: &Value, path: &str) {
 
 #[test]
 #[ignore = "needs real programs"]
-fn every_released_value_has_the_effect_that_it_had() {
+fn each_value_reaches_its_object() {
     let ca = some_ca();
     let values = json!({
         "image": {"repository": "registry.test/mirror", "tag": 7, "pullPolicy": "Always"},
@@ -100,24 +99,40 @@ fn every_released_value_has_the_effect_that_it_had() {
         "rbac": {"audit": false, "readPullSecrets": true},
         "nodeConfig": {
             "mirrorUrl": "https://192.0.2.10", "caCertificate": ca, "force": true,
-            "linux": {"enabled": true, "configPath": "/etc/other", "pauseImage": "registry.test/pause:1"},
+            "linux": {"enabled": true, "configPath": "/etc/other"},
             "windows": {"enabled": true, "configPath": r"D:\other", "image": "registry.test/host-process:1"},
         },
     });
-    let (old, new) = (Objects::of(RELEASED_CHART, &values, &[]), Objects::of(CHART, &values, &[]));
-    let toml = |objects: &Objects| toml::from_str::<Value>(objects.config()).unwrap();
-    assert_within(&toml(&old), &toml(&new), "imgcompat.toml");
-    for object in &old.0 {
-        let (kind, name) = (object["kind"].as_str().unwrap(), object["metadata"]["name"].as_str().unwrap());
-        let mut object = object.clone();
-        match kind {
-            "ConfigMap" | "Secret" => object["data"] = json!({}),
-            "DaemonSet" => object["spec"]["template"] = json!({}),
-            "StatefulSet" => object["spec"]["template"]["metadata"]["annotations"] = json!({}),
-            _ => {}
-        }
-        assert_within(&object, new.get(kind, name), name);
-    }
+    let new = Objects::of(&values, &[]);
+    let own = json!({"url": "https://a.test:8443", "name": "inner", "own-identity": ["team/*"]});
+    let serve = json!({
+        "cache-size": "9GiB", "steer": "when-needed", "enforce": true, "foreign-layer-hosts": ["layers.test"],
+        "clients": {"allow": ["192.0.2.0/24"]}, "bucket": "s3://layers/mirror", "tag-ttl": "1m", "drain-timeout": "20s",
+        "upstreams": [own, {"url": "*.azurecr.io"}],
+    });
+    let config = json!({"serve": serve, "registries": {"a.test:8443": {"plain-http": false}}});
+    assert_within(&config, &toml::from_str(new.config()).unwrap(), "imgcompat.toml");
+
+    let container = json!({
+        "image": "registry.test/mirror:7", "imagePullPolicy": "Always", "env": values["env"], "resources": values["resources"],
+    });
+    let pod = json!({
+        "imagePullSecrets": values["imagePullSecrets"], "nodeSelector": values["nodeSelector"],
+        "tolerations": values["tolerations"], "containers": [container],
+    });
+    let claim = json!({"spec": {"resources": {"requests": {"storage": "10Gi"}}, "storageClassName": "fast"}});
+    let set = json!({"replicas": 3, "template": {"spec": pod}, "volumeClaimTemplates": [claim]});
+    assert_within(&set, &new.get("StatefulSet", "imgcompat")["spec"], "StatefulSet");
+    let volumes = new.pod("StatefulSet", "imgcompat")["volumes"].to_string();
+    assert_has(&volumes, &[r#""secretName":"certificate""#, r#""secretName":"login""#]);
+
+    let service = json!({"type": "LoadBalancer", "loadBalancerIP": "192.0.2.10", "clusterIP": "192.0.2.11", "ports": [{"port": 443}]});
+    let service = json!({"metadata": {"annotations": {"a": "b"}}, "spec": service});
+    assert_within(&service, new.get("Service", "imgcompat"), "Service");
+    let identity = json!({"azure.workload.identity/client-id": "id", "eks.amazonaws.com/role-arn": "arn"});
+    assert_within(&identity, &new.get("ServiceAccount", "imgcompat")["metadata"]["annotations"], "ServiceAccount");
+    let rules = new.get("ClusterRole", "default-imgcompat")["rules"].to_string();
+    assert!(rules.contains("secrets") && !rules.contains("pods"), "{rules}");
 
     let linux = new.pod("DaemonSet", "imgcompat-linux-nodes").to_string();
     let windows = new.pod("DaemonSet", "imgcompat-windows-nodes").to_string();
@@ -132,29 +147,14 @@ fn every_released_value_has_the_effect_that_it_had() {
     assert_eq!(new.get("ConfigMap", "imgcompat-given-ca")["data"]["ca.crt"], ca);
 }
 
-/// That is what `helm upgrade --reuse-values` renders.
-#[test]
-#[ignore = "needs real programs"]
-fn the_released_defaults_render_what_todays_do() {
-    let sandbox = Sandbox::new();
-    sandbox.run("cp", &["-r", CHART, "chart"]).succeeds();
-    sandbox.run("cp", &[&format!("{RELEASED_CHART}/values.yaml"), "chart"]).succeeds();
-    let mut values = with_agents("https://192.0.2.10");
-    values["existingSecret"] = "key".into();
-    for monitoring in [json!({}), json!({"serviceMonitor": {"enabled": true}, "dashboard": {"enabled": true}})] {
-        values["monitoring"] = monitoring;
-        assert_eq!(Objects::of(&sandbox.path("chart"), &values, &[]).0, Objects::of(CHART, &values, &[]).0);
-    }
-}
-
 #[test]
 #[ignore = "needs real programs"]
 fn with_an_existing_secret_and_cert_manager_it_renders_the_same_each_time() {
     let mut values = with_agents("http://mirror.test:5000");
     values["existingSecret"] = "key".into();
     values["tls"] = json!({"certManager": {"enabled": true}, "hosts": ["fd00::1"]});
-    let objects = Objects::of(CHART, &values, &[]);
-    assert_eq!(objects.0, Objects::of(CHART, &values, &[]).0);
+    let objects = Objects::of(&values, &[]);
+    assert_eq!(objects.0, Objects::of(&values, &[]).0);
     assert!(objects.0.iter().all(|object| object["kind"] != "Secret"));
 
     // From the pod's Secret, each issuer leads to the next.
@@ -172,7 +172,7 @@ fn with_an_existing_secret_and_cert_manager_it_renders_the_same_each_time() {
     assert_eq!(issuer_of(ca), &json!({"selfSigned": {}}));
 
     values["tls"]["certManager"]["issuerRef"] = json!({"kind": "ClusterIssuer", "name": "company"});
-    let objects = Objects::of(CHART, &values, &[]);
+    let objects = Objects::of(&values, &[]);
     assert!(objects.0.iter().all(|object| object["kind"] != "Issuer"));
     assert_has(&objects.pod("DaemonSet", "imgcompat-linux-nodes").to_string(), &["SSL_CERT_DIR", "/etc/ssl/certs"]);
 }
@@ -193,14 +193,14 @@ fn a_wrong_value_is_refused_by_name() {
         (json!({"nodeConfig": {"linux": {"enabled": true}}}), "nodeConfig.mirrorUrl"),
         (json!({"tls": {"secretName": "x", "certManager": {"enabled": true}}}), "only one of"),
     ] {
-        template(&sandbox, CHART, &values, &[]).fails().says(&[said]);
+        template(&sandbox, &values, &[]).fails().says(&[said]);
     }
 }
 
 #[test]
 #[ignore = "needs real programs"]
 fn the_status_page_is_closed_to_other_namespaces_and_a_drain_is_never_blocked() {
-    let objects = Objects::of(CHART, &json!({"networkPolicy": {"adminNamespaces": ["observability"]}}), &[]);
+    let objects = Objects::of(&json!({"networkPolicy": {"adminNamespaces": ["observability"]}}), &[]);
     let selector = &objects.get("StatefulSet", "imgcompat")["spec"]["selector"];
     let namespaces = json!([{"key": "kubernetes.io/metadata.name", "operator": "In", "values": ["observability"]}]);
     let admin_peers = json!([{"podSelector": {}}, {"namespaceSelector": {"matchExpressions": namespaces}}]);
@@ -230,7 +230,7 @@ fn extras_reach_the_mirrors_pod_and_the_mirror_can_be_left_out() {
         "extraCaCertificates": some_ca(),
         "cache": {"persistence": {"enabled": false}},
     });
-    let objects = Objects::of(CHART, &values, &[]);
+    let objects = Objects::of(&values, &[]);
     let pod = &objects.get("StatefulSet", "imgcompat")["spec"]["template"];
     let labels = json!({"team": "platform", "app.kubernetes.io/component": "mirror"});
     assert_within(&json!({"annotations": {"note": "pod"}, "labels": labels}), &pod["metadata"], "metadata");
@@ -243,8 +243,7 @@ fn extras_reach_the_mirrors_pod_and_the_mirror_can_be_left_out() {
 
     let mut values = with_agents("https://elsewhere.test");
     values["mirror"] = json!({"enabled": false});
-    let mut kinds: Vec<_> =
-        Objects::of(CHART, &values, &[]).0.iter().map(|object| object["kind"].to_string()).collect();
+    let mut kinds: Vec<_> = Objects::of(&values, &[]).0.iter().map(|object| object["kind"].to_string()).collect();
     kinds.sort();
     assert_eq!(kinds.concat(), r#""ConfigMap""DaemonSet""DaemonSet""Pod""#);
 }
@@ -255,7 +254,7 @@ fn the_values_for_each_cloud_avoid_its_traps() {
     let for_cloud = |name: &str, values: &Value| {
         let file = format!("{CHART}/values-{name}.yaml");
         Sandbox::new().run("helm", &["lint", "--strict", CHART, "--values", &file]).succeeds();
-        let objects = Objects::of(CHART, values, &["--values", &file]);
+        let objects = Objects::of(values, &["--values", &file]);
         assert!(objects.get("Service", "imgcompat")["spec"].get("loadBalancerIP").is_none());
         assert!(
             objects.get("StatefulSet", "imgcompat")["spec"]["volumeClaimTemplates"][0]["spec"]["storageClassName"]
@@ -283,8 +282,8 @@ fn the_values_for_each_cloud_avoid_its_traps() {
 #[ignore = "needs real programs"]
 fn the_operator_fails_open_comes_before_eks_and_has_few_rights() {
     let mut values = json!({"mirror": {"enabled": false}, "operator": {"enabled": true}});
-    let objects = Objects::of(CHART, &values, &["--namespace", "zoo"]);
-    assert_eq!(objects.0, Objects::of(CHART, &values, &["--namespace", "zoo"]).0);
+    let objects = Objects::of(&values, &["--namespace", "zoo"]);
+    assert_eq!(objects.0, Objects::of(&values, &["--namespace", "zoo"]).0);
     assert!(objects.0.iter().all(|object| object["kind"] != "StatefulSet"));
     assert_eq!(objects.get("Deployment", "imgcompat-operator")["spec"]["replicas"], 2);
 
@@ -299,7 +298,7 @@ fn the_operator_fails_open_comes_before_eks_and_has_few_rights() {
     assert!(!rights(&objects).contains("secrets") && !rights(&objects).contains("delete"));
 
     values["operator"]["certManager"] = json!({"enabled": true});
-    let objects = Objects::of(CHART, &values, &["--namespace", "zoo"]);
+    let objects = Objects::of(&values, &["--namespace", "zoo"]);
     assert!(!rights(&objects).contains("update") && objects.find("Role", "imgcompat-operator").is_none());
     let annotations = &objects.get("MutatingWebhookConfiguration", name)["metadata"]["annotations"];
     assert_eq!(annotations["cert-manager.io/inject-ca-from"], "zoo/imgcompat-operator");

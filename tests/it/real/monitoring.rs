@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::chart::{CHART, Objects};
+use super::chart::Objects;
 use crate::fleet::{node, node_list};
 use crate::support::binary::{NOWHERE, Sandbox};
 use crate::support::http::get;
@@ -13,7 +13,7 @@ use crate::support::{assert_has, eventually};
 
 fn rendered() -> Objects {
     let on = json!({"enabled": true, "labels": {"release": "metrics"}});
-    Objects::of(CHART, &json!({"monitoring": {"serviceMonitor": on, "prometheusRule": on, "dashboard": on}}), &[])
+    Objects::of(&json!({"monitoring": {"serviceMonitor": on, "prometheusRule": on, "dashboard": on}}), &[])
 }
 
 #[test]
@@ -179,10 +179,8 @@ fn every_query_of_the_dashboard_gives_a_number() {
 fn each_of_the_operators_alerts_fires_on_its_own_trouble() {
     let values = json!({"operator": {"enabled": true}, "monitoring": {"prometheusRule": {"enabled": true}}});
     let sandbox = Sandbox::new();
-    sandbox.write(
-        "rules.json",
-        Objects::of(CHART, &values, &[]).get("PrometheusRule", "imgcompat-operator")["spec"].to_string(),
-    );
+    sandbox
+        .write("rules.json", Objects::of(&values, &[]).get("PrometheusRule", "imgcompat-operator")["spec"].to_string());
     let series = [
         (
             r#"workload_failing{namespace="shop",kind="Job",name="a",code="os-mismatch"}"#,

@@ -56,10 +56,7 @@ function Merge-Table([string] $Original, [string] $Table) {
 function Get-TextWithoutOurs([string] $Text) {
     $isOwnFile = $Text -cmatch ($byteOrderMark + [regex]::Escape($ownFile))
     $marked = [regex]::Match($Text, "(?s)\A(.*?)$([regex]::Escape($begin)).*?$([regex]::Escape($end))(\r?\n)?(.*)\z")
-    if (-not $marked.Success) {
-        if ($isOwnFile) { return '' }
-        return
-    }
+    if (-not $marked.Success) { return }
     $before, $after = $marked.Groups[1].Value, $marked.Groups[3].Value
     if ($isOwnFile) { $before = $before -creplace '\A.*\n?' }
     if (-not $marked.Groups[2].Success -and $after.Length -eq 0) { $before = $before -creplace '\n\z' }

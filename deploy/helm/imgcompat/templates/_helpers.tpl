@@ -1,20 +1,3 @@
-{{/* Every template starts with this. files/added-values.yaml says why. */}}
-{{- define "imgcompat.defaults" -}}
-{{- include "imgcompat.fillIn" (list .Values (.Files.Get "files/added-values.yaml" | fromYaml)) }}
-{{- end }}
-
-{{/* Gives the first map the keys that only the second has. `merge` would also replace each false and empty value. */}}
-{{- define "imgcompat.fillIn" -}}
-{{- $values := first . }}
-{{- range $key, $default := last . }}
-{{- if not (hasKey $values $key) }}
-{{- $_ := set $values $key $default }}
-{{- else if and (kindIs "map" $default) (kindIs "map" (get $values $key)) (not (has $key (list "resources" "labels"))) }}
-{{- include "imgcompat.fillIn" (list (get $values $key) $default) }}
-{{- end }}
-{{- end }}
-{{- end }}
-
 {{- define "imgcompat.name" -}}
 {{- if contains "imgcompat" .Release.Name }}{{ .Release.Name | trunc 44 | trimSuffix "-" }}
 {{- else }}{{ printf "%s-imgcompat" .Release.Name | trunc 44 | trimSuffix "-" }}{{ end -}}

@@ -6,8 +6,8 @@ use serde_json::json;
 
 use super::release::Release;
 use super::rig::*;
-use crate::node_config::files::{MERGEABLE, as_released};
-use crate::real::chart::{CHART, RELEASED_CHART};
+use crate::node_config::files::MERGEABLE;
+use crate::real::chart::CHART;
 use crate::support::assert_has;
 use crate::support::binary::BINARY;
 
@@ -34,7 +34,7 @@ fn lifecycle(containerd: &str) {
     release.write_on_node(PRIVATE_REGISTRY, &providers);
     let files_before = release.node_files();
 
-    install_the_last_release(&release);
+    install(&release);
     upgrade(&release);
     containerd_reads_every_merged_file(&release);
 
@@ -62,25 +62,20 @@ fn lifecycle(containerd: &str) {
     release.pulls_around("after-uninstall");
 }
 
-/// In the two steps that its manual gave. The image has today's binary, so its files are then swapped for the old ones.
-fn install_the_last_release(release: &Release<'_>) {
+/// The mirror first, and the agents once its address is known.
+fn install(release: &Release<'_>) {
     let mirror_url = format!("http://{LOAD_BALANCER}:5000");
     let upstreams = json!([{"url": PUBLIC_REGISTRY}, {"url": "dropped.example"}]);
-    release.helm(RELEASED_CHART, json!({"image": {"tag": "old"}, "upstreams": upstreams})).succeeds();
+    release.helm(CHART, json!({"image": {"tag": "old"}, "upstreams": upstreams})).succeeds();
     release.0.give_load_balancer("mirror", "imgcompat");
     release.wait_for_mirror();
     let probe = format!("curl --fail --max-time 2 {mirror_url}/readyz");
     in_time("the load balancer leads to the mirror", || release.0.run_line(&probe).code == Some(0));
 
-    let linux = json!({"enabled": true, "pauseImage": format!("{PUBLIC_REGISTRY}/pause:1")});
-    release.helm(RELEASED_CHART, json!({"nodeConfig": {"mirrorUrl": mirror_url, "linux": linux}})).succeeds();
-    release.0.kubectl("rollout status daemonset/imgcompat-linux-nodes -n mirror --timeout 240s");
-    for folder in [PUBLIC_REGISTRY, "dropped.example"] {
-        release.write_on_node(folder, &as_released(&mirror_url));
-    }
-    release.0.create_pod("on-release", &release.0.push_app(PUBLIC_REGISTRY, "on-release:v1"), json!({}));
-    release.0.wait_until_running("on-release");
-    assert_eq!(release.direct_downloads("on-release"), 0);
+    release.helm(CHART, json!({"nodeConfig": {"mirrorUrl": mirror_url, "linux": {"enabled": true}}})).succeeds();
+    release.wait_until_in_use();
+    assert!(release.node_files().contains_key("dropped.example/hosts.toml"));
+    release.pulls_through(PUBLIC_REGISTRY, "installed", json!({}));
 }
 
 fn upgrade(release: &Release<'_>) {

@@ -1,4 +1,3 @@
-{{- include "imgcompat.defaults" . }}
 {{- if .Values.mirror.enabled }}
 apiVersion: v1
 kind: ConfigMap

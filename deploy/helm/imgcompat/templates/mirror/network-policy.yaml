@@ -1,4 +1,3 @@
-{{- include "imgcompat.defaults" . }}
 {{- if and .Values.mirror.enabled .Values.networkPolicy.enabled }}
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy

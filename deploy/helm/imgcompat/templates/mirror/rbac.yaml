@@ -1,4 +1,3 @@
-{{- include "imgcompat.defaults" . }}
 {{- if .Values.mirror.enabled }}
 {{- $name := include "imgcompat.name" . }}
 apiVersion: v1

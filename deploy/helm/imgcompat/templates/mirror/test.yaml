@@ -1,4 +1,3 @@
-{{- include "imgcompat.defaults" . }}
 {{- if or .Values.mirror.enabled .Values.nodeConfig.mirrorUrl }}
 {{- $caVolume := and .Values.nodeConfig.mirrorUrl (include "imgcompat.caVolume" .) }}
 # `helm test` asks whether the mirror is ready: at the nodes' address and with their CA, if that address is known.

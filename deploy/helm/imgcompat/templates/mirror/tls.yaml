@@ -1,4 +1,3 @@
-{{- include "imgcompat.defaults" . }}
 {{- if eq (include "imgcompat.tlsSource" .) "chart" }}
 {{- $name := include "imgcompat.name" . }}
 {{- $hosts := include "imgcompat.tlsHosts" . }}

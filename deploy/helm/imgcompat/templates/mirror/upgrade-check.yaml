@@ -1,4 +1,3 @@
-{{- include "imgcompat.defaults" . }}
 {{- if and .Values.mirror.enabled .Values.upgradeCheck.enabled }}
 # A StatefulSet stops its old pod before it starts the new one. So a bad setting or image has to be found first.
 apiVersion: batch/v1

@@ -1,4 +1,3 @@
-{{- include "imgcompat.defaults" . }}
 {{- if and .Values.mirror.enabled .Values.monitoring.dashboard.enabled }}
 apiVersion: v1
 kind: ConfigMap

@@ -1,4 +1,3 @@
-{{- include "imgcompat.defaults" . }}
 {{- if and .Values.mirror.enabled .Values.monitoring.prometheusRule.enabled }}
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule

@@ -1,4 +1,3 @@
-{{- include "imgcompat.defaults" . }}
 {{- if .Values.nodeConfig.linux.enabled }}
 {{- $linux := .Values.nodeConfig.linux }}
 {{- $url := include "imgcompat.mirrorUrl" . }}

@@ -1,4 +1,3 @@
-{{- include "imgcompat.defaults" . }}
 {{- if .Values.nodeConfig.windows.enabled }}
 {{- $windows := .Values.nodeConfig.windows }}
 {{- $caVolume := include "imgcompat.caVolume" . }}

@@ -1,4 +1,3 @@
-{{- include "imgcompat.defaults" . }}
 {{- if .Values.operator.enabled }}
 {{- $name := printf "%s-operator" (include "imgcompat.name" .) }}
 {{- $selector := include "imgcompat.selector" (list . "operator") }}

@@ -1,4 +1,3 @@
-{{- include "imgcompat.defaults" . }}
 {{- if and .Values.operator.enabled .Values.monitoring.serviceMonitor.enabled }}
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor

@@ -1,4 +1,3 @@
-{{- include "imgcompat.defaults" . }}
 {{- if .Values.operator.enabled }}
 {{- $selector := include "imgcompat.selector" (list . "operator") }}
 apiVersion: v1
