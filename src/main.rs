@@ -95,20 +95,21 @@ fn without_empty_variables(command: clap::Command) -> clap::Command {
     command.mut_args(unless_empty).mut_subcommands(without_empty_variables)
 }
 
+/// The config file is read only by a command that uses it, so that a mistake in it stops no other.
 async fn run(cli: Cli) -> Result<Status, Error> {
-    let settings = Settings::load(cli.config)?;
+    let config = cli.config.as_deref();
     match cli.command {
-        Command::Check(args) => check::run(args, &settings).await,
-        Command::Inspect(args) => inspect::run(args, &settings).await,
-        Command::Explain(args) => explain::run(args, &settings),
-        Command::Push(args) => push::run(args, &settings).await,
-        Command::Assemble(args) => assemble::run(args, &settings).await,
-        Command::Fix(args) => fix::run(args, &settings).await,
-        Command::Serve(args) => serve::run(args, settings).await,
-        Command::Operator(args) => operator::run(args, &settings).await,
-        Command::Warm(args) => warm::run(args, &settings).await,
-        Command::Cache(args) => cache::run(args, settings),
-        Command::NodeConfig(args) => commands::node_config::run(args, settings).await,
+        Command::Check(args) => check::run(args, &Settings::load(config)?).await,
+        Command::Inspect(args) => inspect::run(args, &Settings::load(config)?).await,
+        Command::Explain(args) => explain::run(args, config),
+        Command::Push(args) => push::run(args, &Settings::load(config)?).await,
+        Command::Assemble(args) => assemble::run(args, &Settings::load(config)?).await,
+        Command::Fix(args) => fix::run(args, &Settings::load(config)?).await,
+        Command::Serve(args) => serve::run(args, Settings::load(config)?).await,
+        Command::Operator(args) => operator::run(args, &Settings::load(config)?).await,
+        Command::Warm(args) => warm::run(args, &Settings::load(config)?).await,
+        Command::Cache(args) => cache::run(args, config),
+        Command::NodeConfig(args) => commands::node_config::run(args, config).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "imgcompat", &mut script);

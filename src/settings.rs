@@ -45,13 +45,14 @@ struct GateHosts {
 }
 
 impl Settings {
-    pub(crate) fn load(given: Option<PathBuf>) -> Result<Self, Error> {
+    pub(crate) fn load(given: Option<&Path>) -> Result<Self, Error> {
         let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
         let user_folder = variable(if cfg!(windows) { "APPDATA" } else { "XDG_CONFIG_HOME" })
             .or_else(|| Some(std::env::home_dir()?.join(".config")));
         let usual =
             [Some(PathBuf::from(FILE_NAME)), user_folder.map(|folder| folder.join("imgcompat").join(FILE_NAME))];
-        let Some(path) = given.or_else(|| usual.into_iter().flatten().find(|path| path.is_file())) else {
+        let Some(path) = given.map(Path::to_owned).or_else(|| usual.into_iter().flatten().find(|path| path.is_file()))
+        else {
             return Ok(Self::default());
         };
 

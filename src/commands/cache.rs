@@ -1,4 +1,4 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use imgcompat_proxy::{ByteSize, CacheFolder, Usage};
 use imgcompat_scanner::Error;
@@ -37,10 +37,10 @@ enum Action {
     },
 }
 
-pub(crate) fn run(args: Args, settings: Settings) -> Result<Status, Error> {
+pub(crate) fn run(args: Args, config: Option<&Path>) -> Result<Status, Error> {
     let path = match args.cache_dir {
         Some(path) => path,
-        None => settings.serve.cache_folder()?,
+        None => Settings::load(config)?.serve.cache_folder()?,
     };
     if !path.is_dir() {
         return Err(usage(
@@ -63,7 +63,11 @@ pub(crate) fn run(args: Args, settings: Settings) -> Result<Status, Error> {
             status = if damaged.is_empty() { Status::Passed } else { Status::Failed };
         }
         Action::Prune { cache_size } => {
-            let removed = cache.prune(cache_size.unwrap_or(settings.serve.cache_size).0)?;
+            let limit = match cache_size {
+                Some(size) => size,
+                None => Settings::load(config)?.serve.cache_size,
+            };
+            let removed = cache.prune(limit.0)?;
             output::print(&format!("Removed {}\n", amount(removed)))?;
         }
     }

@@ -26,35 +26,34 @@ pub(crate) struct Args {
     topic: Vec<String>,
 }
 
-pub(crate) fn run(args: Args, settings: &Settings) -> Result<Status, Error> {
+pub(crate) fn run(args: Args, config: Option<&Path>) -> Result<Status, Error> {
     let topic = args.topic.join(" ");
-    let explanation = match topic.as_str() {
-        "" => return output::print(&releases()).map(|()| Status::Passed),
-        "codes" => Code::ALL.iter().map(|code| described(*code)).collect::<Vec<_>>().join("\n"),
-        "-" => match of_text(&read_text("-".as_ref())?, settings) {
-            Ok(explanation) => explanation,
-            Err(_) => {
-                let answer = "No known image or compatibility error is in this text. \
-                              `imgcompat check` tests an image directly.\n";
-                return output::print(&output::fitted(answer)).map(|()| Status::Failed);
-            }
-        },
-        _ => match topic.parse() {
-            Ok(code) => described(code),
-            Err(_) => of_text(&topic, settings).map_err(|error| with_suggestion(error, &topic, settings))?,
-        },
-    };
-    output::print(&output::fitted(&explanation)).map(|()| Status::Passed)
-}
-
-/// The faults in `text`, or else the hosts that it names.
-fn of_text(text: &str, settings: &Settings) -> Result<String, Error> {
-    let diagnoses = rules::diagnose(text);
-    if !diagnoses.is_empty() {
-        return Ok(diagnosed(&diagnoses));
+    if topic.is_empty() {
+        return output::print(&releases()).map(|()| Status::Passed);
     }
-    let hosts = host_list::expand(text, &settings.pools)?;
-    Ok(hosts.into_iter().map(host).collect::<Vec<_>>().join("\n"))
+    let print = |explanation: &str, status| output::print(&output::fitted(explanation)).map(|()| status);
+    if topic == "codes" {
+        return print(&Code::ALL.iter().map(|code| described(*code)).collect::<Vec<_>>().join("\n"), Status::Passed);
+    }
+    if let Ok(code) = topic.parse() {
+        return print(&described(code), Status::Passed);
+    }
+    let text = if topic == "-" { read_text("-".as_ref())? } else { topic.clone() };
+    let diagnoses = rules::diagnose(&text);
+    if !diagnoses.is_empty() {
+        return print(&diagnosed(&diagnoses), Status::Passed);
+    }
+
+    // What is left can only be hosts, which the config file's pools may name.
+    let settings = Settings::load(config)?;
+    match host_list::expand(&text, &settings.pools) {
+        Ok(hosts) => print(&hosts.into_iter().map(host).collect::<Vec<_>>().join("\n"), Status::Passed),
+        Err(_) if topic == "-" => print(
+            "No known image or compatibility error is in this text. `imgcompat check` tests an image directly.\n",
+            Status::Failed,
+        ),
+        Err(error) => Err(with_suggestion(error, &topic, &settings)),
+    }
 }
 
 fn with_suggestion(error: Error, topic: &str, settings: &Settings) -> Error {

@@ -1,4 +1,4 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use imgcompat_proxy::UpstreamConfig;
 use imgcompat_scanner::platform::{Host, Isolation, System};
@@ -69,9 +69,12 @@ fn node_name(text: &str) -> Result<String, &'static str> {
     Ok(text.to_ascii_lowercase())
 }
 
-pub(crate) async fn run(args: Args, mut settings: Settings) -> Result<Status, Error> {
+pub(crate) async fn run(args: Args, config: Option<&Path>) -> Result<Status, Error> {
     let host = args.host.as_deref().map(host_named).transpose()?;
     let is_windows = host.as_ref().map_or(cfg!(windows), |host| host.windows().is_some());
+    // The config file only says which registries are mirrored.
+    let needs_config = args.upstreams.is_empty() && !args.remove;
+    let mut settings = if needs_config { Settings::load(config)? } else { Settings::default() };
     if !args.upstreams.is_empty() {
         settings.serve.upstreams.clone_from(&args.upstreams);
     }

@@ -229,5 +229,5 @@ fn hosts_come_from_flags_lists_the_environment_and_pools() {
 fn a_misspelt_config_key_is_pointed_at() {
     let sandbox = Sandbox::new();
     sandbox.write("imgcompat.toml", "[serve]\n\ncache_sise = '1GiB'\n");
-    sandbox.imgcompat(&["explain"]).exits(2).says(&["imgcompat.toml:3:1", "cache_sise", "cache-size"]);
+    sandbox.imgcompat(&["explain", "linux"]).exits(2).says(&["imgcompat.toml:3:1", "cache_sise", "cache-size"]);
 }

@@ -51,7 +51,7 @@ fn the_example_config_is_read_and_has_every_key() {
 
     for table in ["", "[serve]", "[serve.tls]", "[serve.clients]", "[[serve.upstreams]]", "[registries.any]"] {
         sandbox.write("imgcompat.toml", format!("{table}\nmisspelt = 1"));
-        let complaint = sandbox.imgcompat(&["explain"]).exits(2).stderr;
+        let complaint = sandbox.imgcompat(&["explain", "linux"]).exits(2).stderr;
         let keys: Vec<&str> = complaint.split("expected").nth(1).unwrap().split('`').skip(1).step_by(2).collect();
         assert!(keys.len() >= 3, "{complaint}");
         for key in keys {

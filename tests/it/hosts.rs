@@ -56,9 +56,9 @@ fn two_hosts_in_one_spelling_and_an_empty_list_are_errors() {
     sandbox.imgcompat(&["check", &image, "--host", "ltsc2022 linux/arm64"]).exits(2).says(&["two hosts"]);
     sandbox.imgcompat(&["check", &image, "--host", "linux/arm64", "--host", " "]).exits(2).says(&["empty"]);
     sandbox.write("imgcompat.toml", "[serve]\ngate-hosts = [\"1809\", \"ltsc2022 linux/arm64\"]");
-    sandbox.imgcompat(&["explain"]).exits(2).says(&["imgcompat.toml:2:23", "two hosts"]);
+    sandbox.imgcompat(&["explain", "linux"]).exits(2).says(&["imgcompat.toml:2:23", "two hosts"]);
     sandbox.write("imgcompat.toml", "[pools]\none = [\"other\"]\nother = [\"one\"]");
-    sandbox.imgcompat(&["explain"]).exits(2).says(&["holds itself"]);
+    sandbox.imgcompat(&["explain", "linux"]).exits(2).says(&["holds itself"]);
 }
 
 #[test]

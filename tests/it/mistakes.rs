@@ -37,7 +37,7 @@ fn a_spoilt_file_is_named_with_what_spoilt_it() {
     let long_paste = format!("[pools]\nold = ['''OSType: windows\n{}''']", "Plugins: none\n".repeat(20_000));
     for (config, said) in [("[check]\nstrict =\u{a0}true", "no-break spaces"), (&long_paste, "the limit of 256 KiB")] {
         sandbox.write("imgcompat.toml", config);
-        sandbox.imgcompat(&["explain"]).exits(2).says(&[said]);
+        sandbox.imgcompat(&["explain", "linux"]).exits(2).says(&[said]);
     }
 }
 
@@ -58,6 +58,28 @@ fn a_config_file_that_is_huge_or_multiplies_is_refused() {
     let multiplying = format!("[pools]\npool0 = ['ltsc2019']\n{}", String::from_iter((1..7).map(pool)));
     for (content, said) in [(multiplying, "over the limit of 1000 hosts"), ("#".repeat(2 << 20), "limit of 1 MiB")] {
         sandbox.write("imgcompat.toml", content);
-        sandbox.imgcompat(&["explain"]).exits(2).says(&["imgcompat.toml", said]);
+        sandbox.imgcompat(&["explain", "linux"]).exits(2).says(&["imgcompat.toml", said]);
+    }
+}
+
+#[test]
+fn a_bad_config_file_stops_only_the_commands_that_read_it() {
+    let sandbox = Sandbox::new();
+    sandbox.write("imgcompat.toml", "[serve]\ncache-sise = '1GB'");
+    sandbox.write("cache/empty", "");
+    let run = |command: &str| sandbox.imgcompat(&command.split(' ').collect::<Vec<_>>());
+    for command in [
+        "completions bash",
+        "explain",
+        "explain os-mismatch",
+        "explain no match for platform in manifest",
+        "node-config --mirror 127.0.0.1:1 --upstream registry.test --out-dir certs.d",
+        "node-config --remove --out-dir certs.d",
+    ] {
+        run(command).succeeds();
+    }
+    run("cache usage --cache-dir cache").never_says("cache-sise");
+    for command in ["explain prod", "node-config --mirror 127.0.0.1:1", "cache usage", "check web.tar --host linux"] {
+        run(command).exits(2).says(&["cache-sise"]);
     }
 }
