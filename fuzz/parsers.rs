@@ -15,10 +15,10 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use imgcompat_scanner::definitions::{self, Context};
-use imgcompat_scanner::kube::placing::{Candidate, Intent, trimmed};
-use imgcompat_scanner::kube::{Audit, Fleet, ImageKey, Node, Workloads, parse_nodes};
+use imgcompat_scanner::explain::diagnose;
+use imgcompat_scanner::host::{Host, Runtime, WindowsVersion, split_hosts};
+use imgcompat_scanner::kube::{Candidate, Intent, trimmed, Audit, Fleet, ImageKey, Node, Workloads, parse_nodes};
 use imgcompat_scanner::oci::{Digest, Reference};
-use imgcompat_scanner::platform::{Host, Runtime, WindowsVersion, split_hosts};
 use imgcompat_scanner::registry::Client;
 use imgcompat_scanner::rules::{self, Options};
 use imgcompat_scanner::source::{Depth, Location, Source, image_from_json};
@@ -63,7 +63,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         }
         "pastes" => split_hosts(text).into_iter().for_each(round_trips::<Host>),
         "messages" => {
-            for diagnosis in rules::diagnose(text) {
+            for diagnosis in diagnose(text) {
                 assert!((1..=text.lines().count()).contains(&diagnosis.line));
             }
         }

@@ -3,7 +3,7 @@
 use std::str::FromStr;
 
 use imgcompat_scanner::oci::Reference;
-use imgcompat_scanner::rules::Code;
+use imgcompat_scanner::report::Code;
 use imgcompat_scanner::text::matches_pattern;
 use jiff::civil::Date;
 use serde::de::Error as _;

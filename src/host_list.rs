@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use imgcompat_scanner::Error;
-use imgcompat_scanner::platform::{HostReading, RELEASES, Runtime, split_hosts};
+use imgcompat_scanner::host::{HostReading, RELEASES, Runtime, split_hosts};
 use imgcompat_scanner::text::closest;
 
 use crate::input::usage;

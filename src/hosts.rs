@@ -3,10 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use imgcompat_scanner::Error;
-use imgcompat_scanner::kube::{Cluster, Fleet, NodeList};
-use imgcompat_scanner::platform::{Host, Isolation, Runtime, split_hosts};
+use imgcompat_scanner::cluster::Cluster;
+use imgcompat_scanner::host::{Host, Isolation, Runtime, split_hosts};
+use imgcompat_scanner::kube::{Fleet, NodeList};
 
-use crate::host_list::{self, Named, Pools};
+use crate::host_list;
+use crate::host_list::{Named, Pools};
 use crate::input::{about, read, usage};
 use crate::output::print_note;
 use crate::settings::Settings;

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
+use imgcompat_scanner::publish::Destination;
 use imgcompat_scanner::registry::{Client, Credential, Keychain};
-use imgcompat_scanner::source::{Destination, Location};
+use imgcompat_scanner::source::Location;
 use imgcompat_scanner::{Error, text};
 
 use crate::input::{read, usage};

@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use imgcompat_scanner::rules::{Code, Policy};
+use imgcompat_scanner::report::{Code, Policy};
 use imgcompat_scanner::text::printable;
 
 use crate::check_table::Exception;
-use crate::output::{self, Answer, Outcome};
+use crate::output;
+use crate::output::{Answer, Outcome};
 use crate::settings::Settings;
 
 #[derive(clap::Args)]

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use imgcompat_scanner::kube::Cluster;
+use imgcompat_scanner::cluster::Cluster;
 use imgcompat_scanner::registry::Client;
 use imgcompat_scanner::{Error, ErrorKind};
 use tokio::sync::watch;

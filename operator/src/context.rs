@@ -2,8 +2,8 @@
 
 use std::sync::{Mutex, MutexGuard};
 
-use imgcompat_scanner::kube::Cluster;
-use imgcompat_scanner::kube::placing::{Resource, template_of};
+use imgcompat_scanner::cluster::{Cluster, Resource};
+use imgcompat_scanner::kube::template_of;
 use serde_json::{Value, json};
 
 use crate::object::{has_skip_label, text};

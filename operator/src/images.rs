@@ -8,7 +8,8 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use imgcompat_scanner::check::Checker;
-use imgcompat_scanner::kube::{Cluster, ImageKey};
+use imgcompat_scanner::cluster::Cluster;
+use imgcompat_scanner::kube::ImageKey;
 use imgcompat_scanner::oci::Reference;
 use imgcompat_scanner::registry::Client;
 use imgcompat_scanner::rules::Image;
@@ -380,8 +381,8 @@ fn for_tenants(error: &Error) -> Error {
 
 #[cfg(test)]
 mod tests {
+    use imgcompat_scanner::kube::Candidate;
     use imgcompat_scanner::kube::Workloads;
-    use imgcompat_scanner::kube::placing::Candidate;
     use imgcompat_scanner::registry::Keychain;
 
     use super::*;

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use imgcompat_scanner::kube::Cluster;
-use imgcompat_scanner::kube::placing::{ANNOTATION, Resource, trimmed};
+use imgcompat_scanner::cluster::{Cluster, Resource};
+use imgcompat_scanner::kube::{ANNOTATION, trimmed};
 use jiff::Timestamp;
 use serde_json::Value;
 

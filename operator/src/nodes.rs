@@ -5,7 +5,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use imgcompat_scanner::kube::{Cluster, Fleet, Node, NodeEvent};
+use imgcompat_scanner::cluster::{Cluster, NodeEvent};
+use imgcompat_scanner::kube::{Fleet, Node};
 use tokio::sync::Notify;
 
 use crate::sync::lock;

@@ -1,6 +1,6 @@
 //! Questions about one Kubernetes object, as JSON.
 
-use imgcompat_scanner::kube::placing::template_of;
+use imgcompat_scanner::kube::template_of;
 use serde_json::Value;
 
 /// On a pod, a workload or a namespace, with the value `true`.

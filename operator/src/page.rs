@@ -1,6 +1,6 @@
 //! Workloads against pools, as one page. Every name in it comes from a tenant or a node, and is escaped.
 
-use imgcompat_scanner::rules::Verdict;
+use imgcompat_scanner::report::Verdict;
 use imgcompat_scanner::text::escape_markup;
 
 use crate::audit::{Judged, Report, State};

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use imgcompat_scanner::Error;
-use imgcompat_scanner::kube::Cluster;
+use imgcompat_scanner::cluster::Cluster;
 use imgcompat_scanner::registry::Client;
 
 use crate::config::Config;

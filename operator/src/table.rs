@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use imgcompat_scanner::kube::placing::Change;
+use imgcompat_scanner::cluster::Change;
 use serde_json::Value;
 
 use crate::object::text;

@@ -5,8 +5,7 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use imgcompat_scanner::kube::placing::{Candidate, Intent, Prospect, Review, template_of};
-use imgcompat_scanner::kube::{Fleet, Workloads};
+use imgcompat_scanner::kube::{Candidate, Fleet, Intent, Prospect, Review, Workloads, template_of};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 

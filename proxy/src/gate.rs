@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use imgcompat_scanner::check::Checker;
 use imgcompat_scanner::oci::Document;
-use imgcompat_scanner::rules::{Options, Policy, Status};
+use imgcompat_scanner::report::{Policy, Status};
+use imgcompat_scanner::rules::Options;
 use imgcompat_scanner::text::matches_pattern;
 use imgcompat_scanner::{Error, ErrorKind};
 

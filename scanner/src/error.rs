@@ -42,7 +42,7 @@ pub(crate) struct Complaint {
     pub(crate) message: String,
 }
 
-/// Why something could not be read or written. An incompatible image is a [`Report`](crate::rules::Report), never this.
+/// Why something could not be read or written. An incompatible image is a [`Report`](crate::report::Report), never this.
 ///
 /// Its text holds no credentials, presigned URLs or control characters.
 #[derive(Debug, Clone, thiserror::Error)]

@@ -1,12 +1,12 @@
 //! Tells whether a container image runs on a given Windows or Linux host, and if not, why and what now.
 //!
-//! [`check::Checker`] does it in one call, as `examples/check.rs` shows, and [`rules::Policy`] makes pass or fail of
+//! [`check::Checker`] does it in one call, as `examples/check.rs` shows, and [`report::Policy`] makes pass or fail of
 //! its reports. Below it, [`source`] reads an image from a registry, a layout, an archive or a Docker daemon, and the
-//! pure [`rules::check`] judges it against a [`platform::Host`]:
+//! pure [`rules::check`] judges it against a [`host::Host`]:
 //!
 //! ```
-//! use imgcompat_scanner::rules::{self, Code, Verdict};
-//! use imgcompat_scanner::source;
+//! use imgcompat_scanner::report::{Code, Verdict};
+//! use imgcompat_scanner::{rules, source};
 //!
 //! let config = br#"{"os": "windows", "architecture": "amd64", "os.version": "10.0.18362.175"}"#;
 //! let image = source::image_from_json(config)?;
@@ -27,12 +27,14 @@
 
 pub mod check;
 #[cfg(feature = "cluster")]
-mod cluster;
+pub mod cluster;
 #[doc(hidden)]
 pub mod definitions;
-mod edit;
 mod error;
+mod estimate;
+pub mod explain;
 mod flights;
+pub mod host;
 #[doc(hidden)]
 pub mod input;
 #[cfg(feature = "oci-client")]
@@ -41,12 +43,14 @@ pub mod kube;
 #[doc(hidden)]
 pub mod limits;
 pub mod oci;
-pub mod platform;
-mod publish;
+pub mod publish;
 pub mod registry;
+pub mod report;
 pub mod rules;
 pub mod source;
+mod suggest;
 #[doc(hidden)]
 pub mod text;
+mod yaml;
 
 pub use error::{Error, ErrorKind};

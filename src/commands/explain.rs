@@ -1,9 +1,10 @@
 use std::path::Path;
 
-use imgcompat_scanner::Error;
-use imgcompat_scanner::platform::{Edition, RELEASES, Release};
-use imgcompat_scanner::rules::{self, Code, Diagnosis};
+use imgcompat_scanner::explain::{Diagnosis, diagnose};
+use imgcompat_scanner::host::{Edition, RELEASES, Release};
+use imgcompat_scanner::report::Code;
 use imgcompat_scanner::text::{closest, printable};
+use imgcompat_scanner::{Error, rules};
 
 use crate::host_list::{self, Named};
 use crate::input::{read_text, usage};
@@ -39,7 +40,7 @@ pub(crate) fn run(args: Args, config: Option<&Path>) -> Result<Status, Error> {
         return print(&described(code), Status::Passed);
     }
     let text = if topic == "-" { read_text("-".as_ref())? } else { topic.clone() };
-    let diagnoses = rules::diagnose(&text);
+    let diagnoses = diagnose(&text);
     if !diagnoses.is_empty() {
         return print(&diagnosed(&diagnoses), Status::Passed);
     }

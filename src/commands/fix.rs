@@ -1,7 +1,7 @@
 use imgcompat_scanner::Error;
 use imgcompat_scanner::kube::Fleet;
 use imgcompat_scanner::registry::Client;
-use imgcompat_scanner::rules::Policy;
+use imgcompat_scanner::report::Policy;
 use imgcompat_scanner::source::{Depth, Location, Source};
 use imgcompat_scanner::text::printable;
 

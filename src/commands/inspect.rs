@@ -1,10 +1,11 @@
 use std::collections::BTreeSet;
 
 use imgcompat_scanner::Error;
+use imgcompat_scanner::host::Isolation;
 use imgcompat_scanner::oci::{Digest, Platform};
-use imgcompat_scanner::platform::Isolation;
+use imgcompat_scanner::publish::Attachment;
 use imgcompat_scanner::rules::Variant;
-use imgcompat_scanner::source::{Attachment, Depth, Source};
+use imgcompat_scanner::source::{Depth, Source};
 use imgcompat_scanner::text::{printable, size};
 use serde::Serialize;
 use serde_json::json;
@@ -12,7 +13,8 @@ use serde_json::json;
 use super::judge::locate;
 use crate::input::about;
 use crate::login::{LoginArgs, registry_of};
-use crate::output::{self, BOLD, Status};
+use crate::output;
+use crate::output::{BOLD, Status};
 use crate::settings::Settings;
 
 /// Show which platforms an image is built for, where each runs, and its sizes and signatures

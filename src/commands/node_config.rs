@@ -1,14 +1,15 @@
 use std::path::{Path, PathBuf};
 
 use imgcompat_proxy::UpstreamConfig;
-use imgcompat_scanner::platform::{Host, Isolation, System};
+use imgcompat_scanner::host::{Host, Isolation, System};
 use imgcompat_scanner::registry::Registry;
 use imgcompat_scanner::{Error, text};
 
 use crate::input::usage;
-use crate::node_config::{self, Ca, Entry, Fallback, Foreign, Root, Setup, Target};
-use crate::output::{self, Status};
+use crate::node_config::{Ca, Entry, Fallback, Foreign, Root, Setup, Target};
+use crate::output::Status;
 use crate::settings::Settings;
+use crate::{node_config, output};
 
 /// Set up a node to pull through a mirror
 #[derive(clap::Args)]

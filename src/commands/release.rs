@@ -4,15 +4,17 @@ use std::path::PathBuf;
 
 use imgcompat_scanner::kube::Fleet;
 use imgcompat_scanner::oci::Version;
+use imgcompat_scanner::publish::Destination;
 use imgcompat_scanner::registry::Client;
-use imgcompat_scanner::source::{Depth, Destination, Location, Source};
+use imgcompat_scanner::source::{Depth, Location, Source};
 use imgcompat_scanner::{Error, ErrorKind};
 
 use super::judge::{RuleArgs, outcomes};
 use crate::hosts::HostArgs;
 use crate::input::{about, usage};
 use crate::login::LoginArgs;
-use crate::output::{self, Outcome, Policy, PushOutcome, Pushed, Status, counted};
+use crate::output;
+use crate::output::{Outcome, Policy, PushOutcome, Pushed, Status, counted};
 use crate::reports::{ReportArgs, Reporter, clear_file, write_file};
 use crate::steps::Steps;
 use crate::verdict::PolicyArgs;

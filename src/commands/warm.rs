@@ -1,5 +1,5 @@
+use imgcompat_scanner::host::Host;
 use imgcompat_scanner::oci::Reference;
-use imgcompat_scanner::platform::Host;
 use imgcompat_scanner::registry::Client;
 use imgcompat_scanner::text::size;
 use imgcompat_scanner::{Error, ErrorKind, check};
@@ -7,7 +7,8 @@ use imgcompat_scanner::{Error, ErrorKind, check};
 use crate::hosts::HostArgs;
 use crate::input::{about, usage};
 use crate::login::LoginArgs;
-use crate::output::{self, BAD, GOOD, Status};
+use crate::output;
+use crate::output::{BAD, GOOD, Status};
 use crate::progress::Bars;
 use crate::settings::Settings;
 

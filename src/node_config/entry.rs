@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use imgcompat_proxy::UpstreamConfig;
 use imgcompat_scanner::Error;
-use imgcompat_scanner::platform::Host;
+use imgcompat_scanner::host::Host;
 use serde_json::json;
 
 use super::hosts_toml;

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use imgcompat_scanner::rules::{Finding, Verdict};
+use imgcompat_scanner::report::{Finding, Verdict};
 
 use super::Outcome;
 

@@ -2,7 +2,7 @@ use std::io::{self, Write};
 
 use imgcompat_scanner::kube::Pod;
 use imgcompat_scanner::oci::Digest;
-use imgcompat_scanner::rules::Report;
+use imgcompat_scanner::report::Report;
 use serde::Serialize;
 
 use super::safe_json::{Streamed, write_json};

@@ -1,7 +1,7 @@
 use std::collections::HashMap;
 use std::io::{self, Write};
 
-use imgcompat_scanner::rules::{Code, Finding, Severity};
+use imgcompat_scanner::report::{Code, Finding, Severity};
 
 use super::groups::groups;
 use super::outcome::noteworthy;

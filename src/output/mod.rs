@@ -22,7 +22,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use anstyle::{AnsiColor, Style};
 use console::Term;
-pub(crate) use imgcompat_scanner::rules::{Policy, Status};
+pub(crate) use imgcompat_scanner::report::{Policy, Status};
 use imgcompat_scanner::text::printable;
 use imgcompat_scanner::{Error, ErrorKind};
 use lines::EditedLines;

@@ -4,10 +4,10 @@ use std::collections::HashSet;
 use std::ops::Deref;
 use std::sync::Arc;
 
+use imgcompat_scanner::host::Host;
 use imgcompat_scanner::kube::{Audit, Container, Pod, PodResult, Pool};
 use imgcompat_scanner::oci::{Digest, Platform};
-use imgcompat_scanner::platform::Host;
-use imgcompat_scanner::rules::{Code, Finding, Report, Severity, Verdict};
+use imgcompat_scanner::report::{Code, Finding, Report, Severity, Verdict};
 use imgcompat_scanner::text::{printable, size};
 
 const NODES_NAMED: usize = 3;

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use imgcompat_scanner::rules::{Finding, Policy, Severity};
+use imgcompat_scanner::report::{Finding, Policy, Severity};
 
 use super::outcome::{Outcome, noteworthy};
 use super::pushed::Pushed;

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use imgcompat_scanner::oci::Digest;
-use imgcompat_scanner::rules::{Code, Finding};
+use imgcompat_scanner::report::{Code, Finding};
 use imgcompat_scanner::source::Location;
 use serde::Serialize;
 use serde_json::{Value, json};

@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use anstyle::Style;
-use imgcompat_scanner::rules::{Choice, Code, Finding, Severity, Verdict};
+use imgcompat_scanner::report::{Choice, Code, Finding, Severity, Verdict};
 use imgcompat_scanner::text::printable;
 
 use super::groups::{Group, groups};

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use imgcompat_scanner::rules::Code;
+use imgcompat_scanner::report::Code;
 
 use crate::support::assert_has;
 use crate::support::binary::{BINARY, Sandbox, files_in};

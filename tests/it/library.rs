@@ -9,12 +9,14 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use imgcompat_scanner::check::{Checked, Checker};
+use imgcompat_scanner::host::Host;
 use imgcompat_scanner::kube::{Audit, Fleet, Node, Workloads};
 use imgcompat_scanner::oci::{Document, Reference};
-use imgcompat_scanner::platform::Host;
+use imgcompat_scanner::publish::Destination;
 use imgcompat_scanner::registry::Client;
-use imgcompat_scanner::rules::{Code, Options, Policy, Status, Verdict};
-use imgcompat_scanner::source::{Depth, Destination, Location, Source};
+use imgcompat_scanner::report::{Code, Policy, Status, Verdict};
+use imgcompat_scanner::rules::Options;
+use imgcompat_scanner::source::{Depth, Location, Source};
 use imgcompat_scanner::{Error, ErrorKind};
 use serde_json::json;
 

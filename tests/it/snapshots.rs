@@ -5,7 +5,7 @@
 use std::collections::BTreeSet;
 use std::fmt::Write;
 
-use imgcompat_scanner::rules::Code;
+use imgcompat_scanner::report::Code;
 use insta::assert_snapshot;
 use serde_json::{Value, json};
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use http::Method;
 use imgcompat_scanner::Error;
-use imgcompat_scanner::kube::Cluster;
+use imgcompat_scanner::cluster::Cluster;
 use imgcompat_scanner::oci::Digest;
 use jiff::Timestamp;
 use serde_json::json;

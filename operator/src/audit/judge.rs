@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use imgcompat_scanner::kube::placing::{Candidate, Intent, Prospect};
-use imgcompat_scanner::kube::{Audit, Fleet, ImageKey, PodResult, Workloads};
-use imgcompat_scanner::rules::{Code, Options, Verdict};
+use imgcompat_scanner::kube::{Audit, Candidate, Fleet, ImageKey, Intent, PodResult, Prospect, Workloads};
+use imgcompat_scanner::report::{Code, Verdict};
+use imgcompat_scanner::rules::Options;
 use imgcompat_scanner::text::printable;
 use serde_json::Value;
 

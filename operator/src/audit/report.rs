@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use imgcompat_scanner::kube::ImageKey;
-use imgcompat_scanner::rules::{Code, Verdict};
+use imgcompat_scanner::report::{Code, Verdict};
 use jiff::Timestamp;
 
 use crate::inventory::Identity;

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use imgcompat_scanner::host::Host;
 use imgcompat_scanner::kube::{Fleet, Node};
-use imgcompat_scanner::platform::Host;
 use imgcompat_scanner::text::size;
 
 use super::concerns::concerns;

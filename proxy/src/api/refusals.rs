@@ -8,8 +8,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::{StatusCode, header};
+use imgcompat_scanner::host::{Edition, Release};
 use imgcompat_scanner::oci::{Digest, media_type};
-use imgcompat_scanner::platform::{Edition, Release};
 
 use super::call::Call;
 use super::reply::{Answer, CONTENT_DIGEST, Failure, Reply, Response};

@@ -7,12 +7,13 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
+use imgcompat_scanner::host::Host;
 use imgcompat_scanner::oci::is_registry_name;
-use imgcompat_scanner::platform::Host;
 use imgcompat_scanner::registry::Registry;
 use imgcompat_scanner::rules::SteerMode;
 use imgcompat_scanner::{Error, ErrorKind};
 use serde::Deserialize;
+
 pub use values::{ByteSize, Interval, Network};
 
 const HOUR: u64 = 3600;

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Mutex;
 
-use imgcompat_scanner::platform::Host;
+use imgcompat_scanner::host::Host;
 
 use super::decision::Decision;
 use crate::lock;

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 use std::sync::{Arc, Mutex};
 
-use imgcompat_scanner::platform::Host;
+use imgcompat_scanner::host::Host;
 
 use crate::lock;
 

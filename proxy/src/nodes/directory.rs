@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use imgcompat_scanner::host::Host;
 use imgcompat_scanner::kube::Node;
-use imgcompat_scanner::platform::Host;
 
 /// What is on record for a sender.
 #[derive(Default)]

@@ -8,11 +8,10 @@ use std::net::IpAddr;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
-pub(crate) use asker::{Asker, LastAsker, Sender};
 use directory::{Directory, Listing};
 use imgcompat_scanner::Error;
+use imgcompat_scanner::host::{Host, Runtime, System};
 use imgcompat_scanner::kube::{Node, parse_nodes};
-use imgcompat_scanner::platform::{Host, Runtime, System};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::config::{Config, NodeRange};
@@ -20,6 +19,8 @@ use crate::lock;
 use crate::metrics::Metrics;
 use crate::tasks::Tasks;
 use crate::watched::{Unusable, Watched};
+
+pub(crate) use asker::{Asker, LastAsker, Sender};
 
 const MAX_SPELLINGS: u64 = 1024;
 const MAX_NAME_BYTES: usize = 253;
@@ -183,7 +184,7 @@ impl Nodes {
 impl Nodes {
     /// Follows the cluster in the background. Returns once the nodes are known, or that is taking too long.
     pub(crate) async fn watch_cluster(self: &Arc<Self>, tasks: &Tasks, metrics: &Arc<Metrics>) -> Result<(), Error> {
-        let cluster = imgcompat_scanner::kube::Cluster::connect().await?;
+        let cluster = imgcompat_scanner::cluster::Cluster::connect().await?;
         let nodes = Arc::clone(self);
         let metrics = Arc::clone(metrics);
         let (following, mut is_following) = tokio::sync::watch::channel(false);
@@ -199,8 +200,8 @@ impl Nodes {
         Ok(())
     }
 
-    fn apply(&self, event: imgcompat_scanner::kube::NodeEvent, metrics: &Metrics) {
-        use imgcompat_scanner::kube::NodeEvent;
+    fn apply(&self, event: imgcompat_scanner::cluster::NodeEvent, metrics: &Metrics) {
+        use imgcompat_scanner::cluster::NodeEvent;
 
         match event {
             NodeEvent::Listed(all) => {

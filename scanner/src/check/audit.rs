@@ -8,9 +8,10 @@ use futures_util::{StreamExt, stream};
 use super::Checker;
 use super::extras::Subject;
 use crate::Error;
+use crate::host::Host;
 use crate::kube::{Audit, ImageKey, PodResult};
-use crate::platform::Host;
-use crate::rules::{self, Code, Image};
+use crate::report::Code;
+use crate::rules::{self, Image};
 
 const IMAGES_AT_ONCE: usize = 32;
 /// For other tags, in one audit. An upgrade can break every image of a cluster at once.

@@ -1,10 +1,10 @@
 //! What a check gives.
 
 use crate::Error;
+use crate::host::Host;
 use crate::kube::{Fleet, Pool};
 use crate::oci::Digest;
-use crate::platform::Host;
-use crate::rules::Report;
+use crate::report::Report;
 
 /// One image, judged.
 #[derive(Debug, Clone)]

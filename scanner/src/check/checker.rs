@@ -5,17 +5,16 @@ use std::time::Duration;
 use futures_util::future::join_all;
 
 use super::Checked;
-use super::cache::{MAX_BYTES, PartCache};
 use super::extras::{Extras, Subject};
-use super::held::NodeImages;
-use super::reader::Reader;
-use super::suggest::Suggester;
+use crate::estimate::NodeImages;
+use crate::host::Host;
 use crate::kube::Fleet;
 use crate::oci::{Digest, Document, Reference};
-use crate::platform::Host;
 use crate::registry::{Client, Repository};
-use crate::rules::{self, Audience, Fact, Image, ImageName, Options, Report, Severity};
-use crate::source::{Depth, Location, Progress, Scans, Source, read_for_hosts};
+use crate::report::{Fact, Report, Severity};
+use crate::rules::{self, Audience, Image, ImageName, Options};
+use crate::source::{Depth, Location, MAX_BYTES, PartCache, Progress, Reader, Scans, Source, read_for_hosts};
+use crate::suggest::Suggester;
 use crate::{Error, ErrorKind};
 
 /// Reads images and judges them.

@@ -4,11 +4,13 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::held::{NodeImages, held};
-use super::reader::Reader;
-use super::suggest::{Failure, Judge, Suggester};
-use crate::platform::Host;
-use crate::rules::{self, Code, Held, Holdings, Image, Report, Severity, Verdict};
+use crate::estimate::layers::{Held, Holdings};
+use crate::estimate::{NodeImages, estimate, held};
+use crate::host::Host;
+use crate::report::{Code, Finding, Report, Severity, Verdict};
+use crate::rules::{self, Image};
+use crate::source::Reader;
+use crate::suggest::{Failure, Judge, Suggester};
 use crate::text::printable;
 
 #[derive(Clone, Default)]
@@ -33,7 +35,7 @@ pub(super) struct Subject<'a> {
 impl Extras {
     /// Whether `report` is a failure that gets a list of suggestions, if only an empty one.
     pub(super) fn wants_suggestions(&self, report: &Report) -> bool {
-        let is_fault = |finding: &rules::Finding| finding.severity == Severity::Error && !finding.is_unchecked();
+        let is_fault = |finding: &Finding| finding.severity == Severity::Error && !finding.is_unchecked();
         self.suggester.is_some() && report.verdict != Verdict::Compatible && report.findings.iter().any(is_fault)
     }
 
@@ -70,7 +72,7 @@ impl Extras {
             None => self.node_images.on(pool, reader).await,
         };
         holdings.add_to_every_node(everywhere);
-        rules::estimate(report, variant, &holdings, self.max_download, Timestamp::now());
+        estimate(report, variant, &holdings, self.max_download, Timestamp::now());
     }
 }
 

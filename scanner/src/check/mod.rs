@@ -1,13 +1,9 @@
 //! From an image's name, hosts and credentials to reports, in one call. Every front end goes through [`Checker`].
 
 mod audit;
-mod cache;
 mod checked;
 mod checker;
 mod extras;
-mod held;
-mod reader;
-mod suggest;
 mod uses;
 mod warm;
 

@@ -8,10 +8,11 @@ use super::Checker;
 use super::extras::Subject;
 use crate::Error;
 use crate::definitions::{ImageUse, Plan, Role};
+use crate::host::Host;
 use crate::kube::PodResult;
 use crate::oci::Reference;
-use crate::platform::Host;
-use crate::rules::{self, Code, Fact, Image, ImageName, Options, Report, Severity, Verdict};
+use crate::report::{Code, Fact, Finding, Report, Severity, Verdict};
+use crate::rules::{self, Image, ImageName, Options};
 use crate::text::printable;
 
 const AT_ONCE: usize = 16;
@@ -123,7 +124,7 @@ fn reword_for_dockerfile(report: &mut Report, role: &Role, base: &Image, host: &
         (Some(_), None) => rules::base_advice(host),
         (None, _) => "use a builder that runs it, or move the RUN steps to a stage of their own".to_owned(),
     };
-    let is_about_base = |finding: &&mut rules::Finding| {
+    let is_about_base = |finding: &&mut Finding| {
         finding.severity == Severity::Error && !matches!(finding.code, Code::DownloadOverBudget)
     };
     for finding in report.findings.iter_mut().filter(is_about_base) {

@@ -6,10 +6,11 @@
 use http::{HeaderName, Method, header};
 
 use super::Checker;
+use crate::host::Host;
 use crate::oci::{Document, Reference, media_type};
-use crate::platform::Host;
 use crate::registry::{Client, Repository, Request};
-use crate::rules::{self, Choice, Options, Report};
+use crate::report::{Choice, Report, Verdict};
+use crate::rules::{self, Options};
 use crate::source::{Progress, Source};
 use crate::{Error, ErrorKind, limits};
 
@@ -39,7 +40,7 @@ pub async fn warm(
     let whole = Source::in_repository(repository.clone(), repository.manifest(&reference.version).await?);
     let mut warmed = Warmed::default();
     for (host, report) in Checker::default().check_source(&whole, hosts).await?.reports {
-        if report.verdict == rules::Verdict::Incompatible && !report.runs {
+        if report.verdict == Verdict::Incompatible && !report.runs {
             warmed.misses.push((host, report));
             continue;
         }

@@ -7,9 +7,9 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::Value;
 
-use crate::kube::fields::scalar;
 use crate::kube::{Batch, Node, Workloads};
 use crate::text::{excerpt, root_cause};
+use crate::yaml::scalar;
 use crate::{Error, ErrorKind};
 
 const PAGE_SIZE: u32 = 500;

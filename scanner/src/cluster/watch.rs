@@ -12,8 +12,8 @@ use tokio::sync::Mutex;
 
 use super::Cluster;
 use crate::kube::Node;
-use crate::kube::fields::scalar;
 use crate::text::{excerpt, root_cause};
+use crate::yaml::scalar;
 
 /// A page is held decoded, at some 100 kB for each pod.
 const PAGE_SIZE: u32 = 200;

@@ -5,15 +5,15 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::dockerfile::{self, Build};
+use super::dockerfile::Build;
 use super::image_use::{places, requested_platform};
-use super::variables::{self, Syntax, Unresolved, expand};
-use super::{Context, ImageUse, Plan, Role, limits};
-use crate::kube::fields::{IMAGE_LINE, items, scalar, string_map};
+use super::variables::{Syntax, Unresolved, expand};
+use super::{Context, ImageUse, Plan, Role, dockerfile, limits, variables};
+use crate::host::{Isolation, Runtime, System};
 use crate::kube::{Container, Pod};
-use crate::platform::{Isolation, Runtime, System};
-use crate::rules::Report;
+use crate::report::Report;
 use crate::text::{decode, excerpt};
+use crate::yaml::{IMAGE_LINE, items, scalar, string_map};
 use crate::{Error, ErrorKind};
 
 const SECTIONS: [&str; 9] =

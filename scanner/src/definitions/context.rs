@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use crate::Error;
+use crate::host::Host;
 use crate::kube::Fleet;
-use crate::platform::Host;
 
 /// The hosts, the build's flags, and the way to variables and to other files.
 #[derive(Clone, Copy)]

@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::image_use::{FromLine, Place, places, requested_platform};
 use super::outline::outline;
-use super::stages::{self, Stage, Stages};
+use super::stages::{Stage, Stages};
 use super::variables::Unresolved;
-use super::{Context, ImageUse, Plan, Role};
+use super::{Context, ImageUse, Plan, Role, stages};
 use crate::Error;
+use crate::host::{Host, Runtime};
 use crate::kube::{Container, Pod};
-use crate::platform::{Host, Runtime};
-use crate::rules::Report;
+use crate::report::Report;
 use crate::text::excerpt;
 
 /// What `docker build` is told.

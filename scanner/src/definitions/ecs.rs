@@ -6,11 +6,11 @@ use super::image_use::{Place, no_host};
 use super::variables::{Syntax, Unresolved, expand};
 use super::{Context, ImageUse, Plan, Role};
 use crate::Error;
-use crate::kube::fields::{IMAGE_LINE, items, scalar};
+use crate::host::{Cpu, Host, System};
 use crate::kube::{Container, Pod};
-use crate::platform::{Cpu, Host, System};
-use crate::rules::Report;
+use crate::report::Report;
 use crate::text::excerpt;
+use crate::yaml::{IMAGE_LINE, items, scalar};
 
 /// The definition itself, also from within what `aws ecs describe-task-definition` prints.
 pub(super) fn task_in(document: &Value) -> Option<&Value> {

@@ -5,9 +5,8 @@ use std::path::Path;
 use super::dockerfile::Build;
 use super::{Context, ImageUse, compose, dockerfile, ecs, limits};
 use crate::Error;
-use crate::kube::fields::items;
-use crate::kube::objects;
 use crate::text::decode;
+use crate::yaml::{items, objects};
 
 const START_BYTES: usize = 64 << 10;
 

@@ -1,10 +1,11 @@
 //! One image that a file names, on one host.
 
 use crate::Error;
+use crate::host::{Cpu, Host};
 use crate::kube::{Container, Fleet, Pod, Pool};
 use crate::oci::Platform;
-use crate::platform::{Cpu, Host};
-use crate::rules::{Report, could_suit};
+use crate::report::Report;
+use crate::rules::could_suit;
 
 /// One image that a file names, on one host. [`Checker::check_uses`](crate::check::Checker::check_uses) judges it.
 #[derive(Debug)]

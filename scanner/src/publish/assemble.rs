@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::destination::Destination;
+use super::index::{Piece, assemble};
 use crate::Error;
-use crate::edit::assemble::{Piece, assemble};
 use crate::oci::attachment::Labels;
 use crate::oci::{Content, Descriptor, Document};
 use crate::rules::{Image, ImageName};

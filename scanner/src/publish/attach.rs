@@ -1,9 +1,10 @@
 //! Copies signatures, attestations and SBOMs, and keeps those that the destination has of its own.
 
 use super::attachments::{Attached, Search, search};
+use super::merge;
+use super::merge::Signatures;
 use super::target::Target;
 use crate::Error;
-use crate::edit::merge::{self, Signatures};
 use crate::oci::attachment::referrers_tag;
 use crate::oci::{Digest, Document};
 use crate::registry::Indexing;

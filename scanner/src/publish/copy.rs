@@ -1,9 +1,9 @@
 //! Copies an image: blobs first, then manifests from the leaves up, then what is attached to them, and the tag last.
 
+use super::Repair;
 use super::attach::copy_attachments;
 use super::destination::Destination;
 use crate::Error;
-use crate::edit::Repair;
 use crate::oci::{Digest, Document, Version};
 use crate::registry::Delivery;
 use crate::source::parts::Parts;

@@ -3,15 +3,16 @@
 use std::cmp::Reverse;
 
 use super::judgement::Judgement;
-use super::outcome::{findings, is_index_fault};
 use super::pick::version_of;
-use super::{Code, Finding, Image, Member, Severity, Verdict};
+use super::reasons::{findings, is_index_fault};
+use super::{Image, Member};
+use crate::host::{Host, Runtime};
 use crate::oci::Platform;
-use crate::platform::{Host, Runtime};
+use crate::report::{Code, Finding, Severity, Verdict};
 use crate::text::printable;
 
 /// Puts the remedies that work into the help of `found`, which are the findings of `judgement`.
-pub(super) fn advise(judgement: &Judgement<'_>, found: &mut [Finding]) {
+pub(crate) fn advise(judgement: &Judgement<'_>, found: &mut [Finding]) {
     if !found.iter().any(|finding| is_index_fault(finding.code) || finding.code == Code::UnsupportedLayer) {
         return;
     }

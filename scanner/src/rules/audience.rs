@@ -1,7 +1,7 @@
 //! What advice needs to know beyond the image and the host: what the image is called, and what else it must run on.
 
+use crate::host::Host;
 use crate::oci::{Digest, Written};
-use crate::platform::Host;
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Audience {

@@ -1,9 +1,9 @@
 //! What an image tells of its base, and how a base is judged before anything is built on it.
 
-use super::flavour::Flavour;
-use super::{Image, Member, Options, Report, Variant, check, version_of};
+use super::{Flavour, Image, Member, Options, Variant, check, version_of};
+use crate::host::{Cpu, Host};
 use crate::oci::{ImageConfig, Origin, Platform};
-use crate::platform::{Cpu, Host};
+use crate::report::Report;
 
 const MB: u64 = 1_000_000;
 

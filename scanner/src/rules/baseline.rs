@@ -1,7 +1,8 @@
 use std::collections::BTreeSet;
 
-use super::{Fact, Image, Options, Report, Severity, Verdict, check};
-use crate::platform::{Cpu, Host, RELEASES, System, WindowsHost, WindowsVersion};
+use super::{Image, Options, check};
+use crate::host::{Cpu, Host, RELEASES, System, WindowsHost, WindowsVersion};
+use crate::report::{Fact, Report, Severity, Verdict};
 
 /// Checks `image` on `hosts` and on every platform that `baseline` was built for, and fails each one that it drops.
 pub fn compare_with_baseline(

@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 
 use super::{Entrypoint, Reading, Variant, version_of};
+use crate::host::{Cpu, Edition, Host, Isolation, SERVER_2022, WindowsHost, WindowsVersion};
 use crate::oci::Platform;
-use crate::platform::{Cpu, Edition, Host, Isolation, SERVER_2022, WindowsHost, WindowsVersion};
 
 /// Ordered from worst to best, so that the maximum is the best match or else the nearest miss.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -13,15 +13,15 @@ impl Flavour {
     }
 
     /// As it stands in the tags of images that are built on it.
-    pub(super) fn word(self) -> &'static str {
+    pub(crate) fn word(self) -> &'static str {
         if self == Self::Nano { "nanoserver" } else { "windowsservercore" }
     }
 
-    pub(super) fn base_repository(self) -> &'static str {
+    pub(crate) fn base_repository(self) -> &'static str {
         if self == Self::Nano { "windows/nanoserver" } else { "windows/servercore" }
     }
 
-    pub(super) fn in_name(name: &str) -> Option<Self> {
+    pub(crate) fn in_name(name: &str) -> Option<Self> {
         match (name.contains("nanoserver"), name.contains("servercore")) {
             (true, false) => Some(Self::Nano),
             (false, true) => Some(Self::Core),
@@ -30,7 +30,7 @@ impl Flavour {
     }
 
     /// Nano Server 2019 goes by 1809.
-    pub(super) fn release_tag(self, base_tag: &'static str) -> &'static str {
+    pub(crate) fn release_tag(self, base_tag: &'static str) -> &'static str {
         if self == Self::Nano && base_tag == "ltsc2019" { "1809" } else { base_tag }
     }
 }

@@ -1,5 +1,5 @@
+use crate::host::{Cpu, Edition, Release, WindowsVersion};
 use crate::oci::{Descriptor, Digest, ImageConfig, Platform};
-use crate::platform::{Cpu, Edition, Release, WindowsVersion};
 
 /// What is known about an image: all that the rules look at.
 #[derive(Debug, Clone)]
@@ -101,7 +101,7 @@ impl Image {
 }
 
 impl Member {
-    pub(super) fn entry(&self) -> Option<&Platform> {
+    pub(crate) fn entry(&self) -> Option<&Platform> {
         match self {
             Self::Variant(variant) => variant.entry.as_ref(),
             Self::Index { entry, .. } => entry.as_ref(),
@@ -148,7 +148,7 @@ impl Variant {
     }
 
     /// Where entry and config disagree on OS or architecture, the entry stands.
-    pub(super) fn label(&self) -> Option<&Platform> {
+    pub(crate) fn label(&self) -> Option<&Platform> {
         self.entry.as_ref().or(self.config_platform())
     }
 
@@ -157,14 +157,14 @@ impl Variant {
     }
 
     /// The config's version, else the entry's. A well-formed one beats a malformed one.
-    pub(super) fn os_version(&self) -> Option<&str> {
+    pub(crate) fn os_version(&self) -> Option<&str> {
         let stated = [self.config_platform(), self.entry.as_ref()].into_iter().flatten();
         stated
             .filter_map(|platform| platform.os_version.as_deref())
             .min_by_key(|text| WindowsVersion::from_os_version(text).is_none())
     }
 
-    pub(super) fn windows_version(&self) -> Option<WindowsVersion> {
+    pub(crate) fn windows_version(&self) -> Option<WindowsVersion> {
         self.label().filter(|label| label.is_windows())?;
         WindowsVersion::from_os_version(self.os_version()?)
     }

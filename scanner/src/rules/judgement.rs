@@ -1,48 +1,14 @@
 //! What each runtime takes on a host and how well that fits, before any finding is made of it.
 
 use std::cmp::Reverse;
-use std::{fmt, ptr};
-
-use serde::Serialize;
+use std::ptr;
 
 use super::fit::{Container, Fit, fit};
 use super::pick::pick;
 use super::unpack::can_unpack;
-use super::{Audience, Entrypoint, Image, Variant};
-use crate::platform::{Host, Runtime};
-
-/// Ordered from worst to best.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Verdict {
-    /// The pull or the start fails.
-    Incompatible,
-    /// The image does not say enough to tell.
-    Unknown,
-    /// The runtime picks a variant that the host runs.
-    Compatible,
-}
-
-impl Verdict {
-    /// The words between an image's name and a host's, such as "does not run on".
-    pub fn phrase(self) -> &'static str {
-        match self {
-            Self::Incompatible => "does not run on",
-            Self::Unknown => "may not run on",
-            Self::Compatible => "runs on",
-        }
-    }
-}
-
-impl fmt::Display for Verdict {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Incompatible => "incompatible",
-            Self::Unknown => "unknown",
-            Self::Compatible => "compatible",
-        })
-    }
-}
+use super::{Audience, Entrypoint, Image, Variant, advice, reasons};
+use crate::host::{Host, Runtime};
+use crate::report::{Choice, Fact, Report, Severity, Verdict};
 
 /// What the rules need beyond the image and the host.
 #[derive(Debug, Clone, Default)]
@@ -61,21 +27,43 @@ impl Options {
     }
 }
 
+/// Judges `image` on `host`.
+pub fn check(image: &Image, host: &Host, options: &Options) -> Report {
+    let Some(judgement) = Judgement::new(image, host, options) else {
+        let fact = Fact::Unreadable { is_artifact: true, message: "the index lists no image", help: "" };
+        return Report::unjudged(Verdict::Unknown, fact.finding(Severity::Error));
+    };
+    let mut findings = reasons::findings(&judgement);
+    advice::advise(&judgement, &mut findings);
+    let runs = matches!(judgement.fit(judgement.nearest), Fit::Runs(_));
+    Report {
+        verdict: judgement.verdict(),
+        pulls: judgement.pulls(),
+        pull_surely_fails: judgement.pull_surely_fails(),
+        runs,
+        selected: judgement.selected.map(Choice::of),
+        best: runs.then(|| Choice::of(judgement.nearest)),
+        findings,
+        suggestions: None,
+        download: None,
+    }
+}
+
 /// One image on one host, with the choices worked out.
 pub(super) struct Judgement<'a> {
-    pub(super) image: &'a Image,
-    pub(super) host: &'a Host,
-    pub(super) options: &'a Options,
+    pub(crate) image: &'a Image,
+    pub(crate) host: &'a Host,
+    pub(crate) options: &'a Options,
     /// The best match, or the nearest miss.
-    pub(super) nearest: &'a Variant,
+    pub(crate) nearest: &'a Variant,
     /// The runtimes in question, grouped by what they take.
     pub(super) picks: Vec<(Vec<Runtime>, Option<&'a Variant>)>,
-    pub(super) selected: Option<&'a Variant>,
+    pub(crate) selected: Option<&'a Variant>,
 }
 
 impl<'a> Judgement<'a> {
     /// `None` for an image with no variant.
-    pub(super) fn new(image: &'a Image, host: &'a Host, options: &'a Options) -> Option<Self> {
+    pub(crate) fn new(image: &'a Image, host: &'a Host, options: &'a Options) -> Option<Self> {
         let nearest = nearest(image, host, options)?;
         let mut picks: Vec<(Vec<Runtime>, Option<&Variant>)> = Vec::new();
         let mut selected = None;
@@ -89,12 +77,12 @@ impl<'a> Judgement<'a> {
         Some(Self { image, host, options, nearest, picks, selected })
     }
 
-    pub(super) fn fit(&self, variant: &Variant) -> Fit {
+    pub(crate) fn fit(&self, variant: &Variant) -> Fit {
         fit(variant, self.host, self.options.container())
     }
 
     /// Whether every runtime takes a variant and can unpack it.
-    pub(super) fn pulls(&self) -> bool {
+    pub(crate) fn pulls(&self) -> bool {
         self.picks.iter().all(|(runtimes, picked)| {
             picked.is_some_and(|variant| runtimes.iter().all(|runtime| can_unpack(variant, *runtime)))
         })
@@ -102,12 +90,12 @@ impl<'a> Judgement<'a> {
 
     /// Whether no setting of the runtime could make the pull work. A plugin can unpack any layer, and several common
     /// settings put containerd back on its older way of pulling, which is how it is judged when it is not named.
-    pub(super) fn pull_surely_fails(&self) -> bool {
+    pub(crate) fn pull_surely_fails(&self) -> bool {
         let unnamed = Host { runtime: None, ..self.host.clone() };
         self.host.runtimes().into_iter().all(|runtime| pick(self.image, &unnamed, runtime).is_none())
     }
 
-    pub(super) fn verdict(&self) -> Verdict {
+    pub(crate) fn verdict(&self) -> Verdict {
         if !self.pulls() {
             return Verdict::Incompatible;
         }
@@ -146,6 +134,6 @@ pub(crate) fn next_to_open(image: &Image, hosts: &[Host], options: &Options) -> 
     image.variants().into_iter().position(|variant| ptr::eq(variant, next))
 }
 
-pub(super) fn is_same(one: Option<&Variant>, other: Option<&Variant>) -> bool {
+pub(crate) fn is_same(one: Option<&Variant>, other: Option<&Variant>) -> bool {
     one.map(ptr::from_ref) == other.map(ptr::from_ref)
 }

@@ -5,11 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::fit::{Fit, is_patched_beyond};
 use super::judgement::Judgement;
 use super::pick::{unknown_feature, version_of};
-use super::{Entrypoint, Fact, Finding, Reading, Severity, Variant, Verdict, could_suit};
+use super::{Entrypoint, Reading, Variant, could_suit};
+use crate::host::{Cpu, Edition, Isolation, Release, Runtime, SERVER_2016, WindowsHost};
 use crate::oci::Platform;
-use crate::platform::{Cpu, Edition, Isolation, Release, Runtime, SERVER_2016, WindowsHost};
+use crate::report::{Fact, Finding, Severity, Verdict};
 
-pub(super) fn findings(judgement: &Judgement<'_>) -> Vec<Finding> {
+pub(crate) fn findings(judgement: &Judgement<'_>) -> Vec<Finding> {
     let host = judgement.host;
     let mut candidates = judgement.image.variants();
     candidates.retain(|variant| variant.label().is_some_and(|label| could_suit(label, host)));

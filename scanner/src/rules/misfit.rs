@@ -3,19 +3,17 @@
 use std::collections::BTreeSet;
 
 use super::fit::Miss;
-use super::flavour::Flavour;
-use super::naming::{described, identified, listed};
-use super::releases::runnable_bases;
-use super::{Code, Entrypoint, Image, Variant};
+use super::{Entrypoint, Flavour, Image, Variant, runnable_bases};
+use crate::host::{Cpu, Edition, Host, Isolation, Release, Runtime, System};
 use crate::oci::Platform;
-use crate::platform::{Cpu, Edition, Host, Isolation, Release, Runtime, System};
+use crate::report::{Code, described, identified, listed};
 use crate::text::excerpt;
 
 /// Begins the last sentence of a help, where it names the image to build on.
 pub(crate) const BASE_ADVICE: &str = ". Its base is ";
 
 /// The code, the message and the help. `others` are all the hosts that the image is checked on.
-pub(super) fn words(
+pub(crate) fn words(
     miss: Miss,
     nearest: &Variant,
     image: &Image,
@@ -193,7 +191,7 @@ fn as_index_is_matched(host: &Host) -> Host {
 }
 
 /// The newest long-term base that the host runs, else the host's own.
-pub(super) fn best_base(host: &Host) -> Option<&'static Release> {
+pub(crate) fn best_base(host: &Host) -> Option<&'static Release> {
     runnable_bases(host).into_iter().max_by_key(|release| (release.is_long_term(), release.build))
 }
 

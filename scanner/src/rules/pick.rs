@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 
 use super::fit::{could_suit, shares_kernel};
 use super::{Image, Member, Reading, Variant};
+use crate::host::{Cpu, DOCKER_23, Host, Runtime, RuntimeVersion, SERVER_2025, WindowsVersion};
 use crate::oci::Platform;
-use crate::platform::{Cpu, DOCKER_23, Host, Runtime, RuntimeVersion, SERVER_2025, WindowsVersion};
 
 #[derive(Clone, Copy)]
 enum Builds {
@@ -83,7 +83,7 @@ struct Preference<'a> {
     text: Reverse<&'a str>,
 }
 
-pub(super) fn pick<'a>(image: &'a Image, host: &Host, runtime: Runtime) -> Option<&'a Variant> {
+pub(crate) fn pick<'a>(image: &'a Image, host: &Host, runtime: Runtime) -> Option<&'a Variant> {
     let mut member = &image.root;
     let variant = loop {
         match member {
@@ -248,6 +248,6 @@ pub(crate) fn version_of(platform: &Platform) -> Option<WindowsVersion> {
 }
 
 /// `win32k` is the only feature that is defined, and every Windows host has it.
-pub(super) fn unknown_feature(platform: &Platform) -> Option<&String> {
+pub(crate) fn unknown_feature(platform: &Platform) -> Option<&String> {
     platform.os_features.iter().find(|feature| !(platform.is_windows() && *feature == "win32k"))
 }

@@ -1,7 +1,8 @@
 use super::fit::shares_kernel;
 use super::pick::pick;
-use super::{Code, Fact, Image, ImageName, Options, Report, Severity, Variant, Verdict, check};
-use crate::platform::{Host, Isolation};
+use super::{Image, ImageName, Options, Variant, check};
+use crate::host::{Host, Isolation};
+use crate::report::{Code, Fact, Report, Severity, Verdict};
 
 /// Judges the named images of one pod together, in the order they start. There is one report for each.
 pub(crate) fn check_pod(images: &[(&str, &Image)], host: &Host, options: &Options) -> Vec<Report> {

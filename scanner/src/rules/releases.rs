@@ -2,7 +2,7 @@
 
 use super::Variant;
 use super::fit::version_miss;
-use crate::platform::{Cpu, Edition, Host, Isolation, RELEASES, Release, System, WindowsHost, WindowsVersion};
+use crate::host::{Cpu, Edition, Host, Isolation, RELEASES, Release, System, WindowsHost, WindowsVersion};
 
 /// The releases that have a base image, and whose images `host` can run. None, for a Linux host.
 #[doc(hidden)]

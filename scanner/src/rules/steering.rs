@@ -1,9 +1,10 @@
 //! What a mirror gives a node for a tag. By default it never fails a pull that could have worked without the mirror.
 
+use super::Image;
 use super::pick::fetches_several;
-use super::{Code, Image, Report, Verdict};
+use crate::host::{Host, Isolation, Runtime};
 use crate::oci::Digest;
-use crate::platform::{Host, Isolation, Runtime};
+use crate::report::{Code, Report, Verdict};
 
 /// When a tag is answered with one variant instead of the index.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]

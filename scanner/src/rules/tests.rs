@@ -5,8 +5,9 @@ use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::host::Host;
 use crate::oci::{Digest, Document, Reference};
-use crate::platform::Host;
+use crate::report::{Report, Severity, Verdict};
 use crate::source::image_from_json;
 
 fn windows(version: &str) -> Value {

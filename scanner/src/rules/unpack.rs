@@ -1,7 +1,7 @@
 //! Which layers a runtime can unpack, by their media types.
 
 use super::{Reading, Variant};
-use crate::platform::{DOCKER_23, Runtime, RuntimeVersion};
+use crate::host::{DOCKER_23, Runtime, RuntimeVersion};
 
 const CONTAINERD_READS_ZSTD: RuntimeVersion = RuntimeVersion(1, 5, 0);
 const CONTAINERD_READS_DOCKER_ZSTD: RuntimeVersion = RuntimeVersion(2, 0, 0);
@@ -53,7 +53,7 @@ impl Format {
         }
     }
 
-    pub(super) fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Tar => "none",
             Self::Gzip => "gzip",
@@ -96,8 +96,8 @@ impl Format {
 /// The layer type that `runtime` has most trouble with.
 pub(super) struct Obstacle<'a> {
     pub(super) support: Support,
-    pub(super) format: Format,
-    pub(super) media_type: &'a str,
+    pub(crate) format: Format,
+    pub(crate) media_type: &'a str,
 }
 
 pub(super) fn obstacle(variant: &Variant, runtime: Runtime) -> Option<Obstacle<'_>> {

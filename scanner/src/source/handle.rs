@@ -1,6 +1,5 @@
 //! The handle to an image that has been found.
 
-use std::collections::HashMap;
 use std::fmt;
 
 use futures_util::{FutureExt, StreamExt, TryStreamExt, stream};
@@ -11,9 +10,8 @@ use super::parts::Parts;
 use super::store::Joined;
 use super::{Depth, Fetch, Location, Progress, Scans, Store, archive, daemon, deep, read_for_hosts};
 use crate::Error;
-use crate::edit::{self, Repair};
-use crate::oci::{Content, Digest, Document, media_type};
-use crate::platform::Host;
+use crate::host::Host;
+use crate::oci::{Content, Digest, Document};
 use crate::registry::{Client, Repository};
 use crate::rules::{self, Image, ImageName};
 
@@ -115,26 +113,6 @@ impl Source {
         Ok(blobs.iter().map(|blob| blob.size).sum())
     }
 
-    /// Works out a mended index. With `host_process`, Windows entries end up without a version.
-    pub async fn repair(&self, host_process: bool) -> Result<Repair, Error> {
-        let (store, root) = self.whole()?;
-        // This also holds the nesting to its limits, before the loop below follows it.
-        let image = self.image(&[]).await?;
-        let mut indexes = HashMap::new();
-        let mut pending = vec![root.clone()];
-        while let Some(document) = pending.pop() {
-            let Content::Index(entries) = document.content() else { continue };
-            for entry in entries {
-                if entry.may_be_image() && media_type::is_index(&entry.media_type) {
-                    let index = store.manifest(&entry.digest).await?;
-                    indexes.insert(entry.digest.clone(), index.clone());
-                    pending.push(index);
-                }
-            }
-        }
-        Ok(edit::repair(root, &indexes, &image, host_process)?)
-    }
-
     /// The digest of its top manifest or index. Old Docker archives and lone JSON files have none.
     pub fn digest(&self) -> Option<&Digest> {
         match &self.opened {
@@ -151,24 +129,12 @@ impl Source {
         }
     }
 
-    /// The image with `repair` applied, which can be checked before it is written anywhere.
-    ///
-    /// # Errors
-    ///
-    /// A manifest is missing under a nested index that was mended.
-    pub async fn repaired(&self, repair: &Repair) -> Result<Self, Error> {
-        let (store, _) = self.whole()?;
-        let root = repair.root.clone();
-        if repair.nested.is_empty() {
-            return Ok(Self { opened: Opened::Whole { store: store.clone(), root }, name: self.name.clone() });
-        }
-        let mut parts = Joined::default();
-        Parts::under(&root, store, &repair.nested).await?.add_to(&mut parts, &root, store);
-        Ok(Self::joined(parts, root, self.name.clone()))
+    pub(crate) fn joined(parts: Joined, root: Document, name: ImageName) -> Self {
+        Self::new(Store::Joined(parts.into()), root, name)
     }
 
-    pub(crate) fn joined(parts: Joined, root: Document, name: ImageName) -> Self {
-        Self { opened: Opened::Whole { store: Store::Joined(parts.into()), root }, name }
+    pub(crate) fn new(store: Store, root: Document, name: ImageName) -> Self {
+        Self { opened: Opened::Whole { store, root }, name }
     }
 
     pub(crate) fn is_in_daemon(&self) -> bool {

@@ -1,6 +1,7 @@
-//! Reads images from registries, OCI layouts, archives and Docker daemons, and copies them on.
+//! Reads images from registries, OCI layouts, archives and Docker daemons.
 
 mod archive;
+mod cache;
 mod choose;
 pub(crate) mod daemon;
 mod deep;
@@ -14,18 +15,19 @@ mod mistaken;
 mod opened;
 pub(crate) mod parts;
 mod progress;
+mod reader;
 pub(crate) mod store;
 pub(crate) mod unpack;
 mod walk;
 
+pub(crate) use cache::{Identity, MAX_BYTES, PartCache};
 pub(crate) use deep::Scans;
 pub use fragment::image_from_json;
 pub use handle::Source;
 pub use location::Location;
 pub use opened::Depth;
 pub use progress::Progress;
+pub(crate) use reader::Reader;
 pub(crate) use store::Store;
 pub(crate) use walk::read_for_hosts;
 pub use walk::{Fetch, read_image};
-
-pub use crate::publish::{Attachment, Copied, Destination};

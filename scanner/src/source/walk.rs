@@ -6,8 +6,8 @@ use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, StreamExt, TryStreamExt, stream};
 
+use crate::host::Host;
 use crate::oci::{Content, Descriptor, Digest, Document, ImageConfig, media_type};
-use crate::platform::Host;
 use crate::rules::{self, Image, Member, Reading, Variant};
 use crate::text::size;
 use crate::{Error, ErrorKind, limits};

@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 
 use futures_util::{StreamExt, stream};
 use imgcompat_scanner::Error;
+use imgcompat_scanner::cluster::Cluster;
 use imgcompat_scanner::definitions::{Context, ImageUse};
-use imgcompat_scanner::kube::{Audit, Cluster, Fleet, ImageKey, Workloads};
+use imgcompat_scanner::host::Host;
+use imgcompat_scanner::kube::{Audit, Fleet, ImageKey, Workloads};
 use imgcompat_scanner::oci::Reference;
-use imgcompat_scanner::platform::Host;
 
 use super::build::BuildArgs;
 use super::files::{Files, read_referred};
@@ -16,7 +17,8 @@ use crate::commands::judge::RuleArgs;
 use crate::hosts::HostArgs;
 use crate::input::{expand_wildcards, usage};
 use crate::login::LoginArgs;
-use crate::output::{self, Outcome, counted};
+use crate::output;
+use crate::output::{Outcome, counted};
 use crate::settings::Settings;
 
 const SECRETS_AT_ONCE: usize = 32;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use imgcompat_scanner::Error;
-use imgcompat_scanner::platform::Host;
+use imgcompat_scanner::host::Host;
 
 use crate::hosts;
 use crate::input::usage;

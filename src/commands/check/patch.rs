@@ -4,15 +4,16 @@ use std::collections::BTreeSet;
 
 use imgcompat_scanner::Error;
 use imgcompat_scanner::check::Checker;
-use imgcompat_scanner::kube::placing::{Candidate, Intent, Prospect};
+use imgcompat_scanner::kube::{Candidate, Intent, Prospect};
 use imgcompat_scanner::oci::Reference;
-use imgcompat_scanner::rules::Code;
+use imgcompat_scanner::report::Code;
 
 use super::audit::{AuditArgs, add_from_cluster, pull_secrets, read_workloads};
 use crate::hosts::HostArgs;
 use crate::input::usage;
 use crate::login::LoginArgs;
-use crate::output::{self, Outcome, Status};
+use crate::output;
+use crate::output::{Outcome, Status};
 use crate::settings::Settings;
 
 /// Prints one JSON document for each workload that needs a patch, with `---` between them, which makes a YAML stream.

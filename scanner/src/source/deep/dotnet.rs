@@ -4,8 +4,8 @@ use std::sync::LazyLock;
 
 use regex_lite::Regex;
 
+use crate::host::Cpu;
 use crate::oci::Process;
-use crate::platform::Cpu;
 use crate::text::pattern;
 
 /// The options of `dotnet` itself that take a value.

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use super::dotnet::{self, Target};
+use super::dotnet;
+use super::dotnet::Target;
 use super::executable::Program;
 use super::layer::{Item, Layer, Says, normalised};
+use crate::host::Cpu;
 use crate::oci::{Platform, Process};
-use crate::platform::Cpu;
 use crate::rules::Entrypoint;
 use crate::text::excerpt;
 

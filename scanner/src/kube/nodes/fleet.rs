@@ -1,0 +1,146 @@
+//! Nodes, grouped into pools.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use super::facts::Traits;
+use super::placement::Placement;
+use super::scheduler::{Landing, Scheduler};
+use crate::host::{Host, Isolation, Runtime, System};
+use crate::kube::{Node, NodeList};
+use crate::report::{Fact, Report, Severity};
+
+/// Nodes with the same platform and runtime.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Pool {
+    /// What they run, or why that is not known.
+    pub host: Result<Host, String>,
+    /// Their names. Empty for a pool that stands for a host given by itself.
+    pub nodes: Vec<String>,
+    assumptions: BTreeSet<String>,
+}
+
+impl Pool {
+    /// Adds a note for each thing that was taken for granted about these nodes.
+    pub(crate) fn note_assumptions(&self, report: &mut Report) {
+        for assumption in &self.assumptions {
+            report.remark(Fact::Assumed(assumption).finding(Severity::Note));
+        }
+    }
+}
+
+/// A set of nodes, grouped into pools.
+#[derive(Debug, Clone)]
+pub struct Fleet {
+    pub(crate) nodes: Vec<Node>,
+    /// The index in `pools` of each node's pool.
+    pool_of: Vec<usize>,
+    pools: Vec<Pool>,
+    scheduler: Arc<Scheduler>,
+    traits: Traits,
+    /// What was listed with the nodes and is none, in words.
+    passed_over: Vec<String>,
+}
+
+impl Fleet {
+    /// Pools come in the order of their first nodes.
+    pub fn new(nodes: Vec<Node>) -> Self {
+        let mut pools = Vec::new();
+        let mut pool_of = Vec::new();
+        let mut index_of = HashMap::new();
+        for node in &nodes {
+            let index = *index_of.entry(&node.host).or_insert(pools.len());
+            if index == pools.len() {
+                pools.push(Pool { host: node.host.clone(), nodes: Vec::new(), assumptions: BTreeSet::new() });
+            }
+            if !node.name.is_empty() {
+                pools[index].nodes.push(node.name.clone());
+            }
+            pools[index].assumptions.extend(node.assumptions.iter().cloned());
+            pool_of.push(index);
+        }
+        let scheduler = Arc::new(Scheduler::new(&nodes));
+        let traits = Traits::of(&nodes);
+        Self { nodes, pool_of, pools, scheduler, traits, passed_over: Vec::new() }
+    }
+
+    /// A fleet of `hosts` and listed nodes, with a runtime and an isolation that were chosen for all of them.
+    ///
+    /// A host's own spelling is the more specific, so the choice only fills in what it leaves open. A node reports
+    /// what is, so there the choice asks "what if", and wins.
+    #[doc(hidden)]
+    pub fn with_settings(
+        mut hosts: Vec<Host>,
+        list: NodeList,
+        runtime: Option<Runtime>,
+        isolation: Option<Isolation>,
+    ) -> Self {
+        for host in &mut hosts {
+            host.runtime = host.runtime.or(runtime);
+            if let System::Windows(windows) = &mut host.system {
+                windows.chosen_isolation = windows.chosen_isolation.or(isolation);
+            }
+        }
+        let NodeList { mut nodes, others } = list;
+        for host in nodes.iter_mut().filter_map(|node| node.host.as_mut().ok()) {
+            host.runtime = runtime.or(host.runtime);
+            if let System::Windows(windows) = &mut host.system {
+                windows.chosen_isolation = isolation.or(windows.chosen_isolation);
+            }
+        }
+        let in_words = |(kind, count): (String, usize)| match kind.as_str() {
+            "" => format!("{count} without a kind"),
+            _ => format!("{count} of the kind {kind}"),
+        };
+        let passed_over = others.into_iter().map(in_words).collect();
+        Self { passed_over, ..Self::new(hosts.into_iter().map(Node::from_host).chain(nodes).collect()) }
+    }
+
+    pub(crate) fn landing(&self, placement: &Placement) -> Landing<'_> {
+        self.scheduler.landing(&self.nodes, &self.pool_of, placement)
+    }
+
+    pub(crate) fn traits(&self) -> &Traits {
+        &self.traits
+    }
+
+    /// The pools.
+    pub fn pools(&self) -> &[Pool] {
+        &self.pools
+    }
+
+    /// The host of each pool whose platform is known.
+    pub fn hosts(&self) -> Vec<Host> {
+        self.pools.iter().filter_map(|pool| pool.host.clone().ok()).collect()
+    }
+
+    /// The names of the images on each node whose platform is known. A host that was given by itself is no node.
+    pub(crate) fn node_images(&self) -> impl Iterator<Item = (&Host, &[String])> {
+        let nodes = self.nodes.iter().filter(|node| !node.name.is_empty());
+        nodes.filter_map(|node| Some((node.host.as_ref().ok()?, &node.images[..])))
+    }
+
+    /// The fleet after every node on the first Windows release of a pair has moved to the second.
+    /// Labels that name the release move with it.
+    pub fn upgraded(&self, moves: &[(Host, Host)]) -> Self {
+        let mut nodes = self.nodes.clone();
+        for node in &mut nodes {
+            let Some(build) = node.windows_build() else { continue };
+            if let Some((_, target)) = moves.iter().find(|(from, _)| from.windows_build() == Some(build)) {
+                node.upgrade_to(target);
+            }
+        }
+        Self { passed_over: self.passed_over.clone(), ..Self::new(nodes) }
+    }
+
+    /// Adds a warning if the node list held anything but nodes.
+    pub(crate) fn note_passed_over(&self, report: &mut Report) {
+        if self.passed_over.is_empty() {
+            return;
+        }
+        let why = format!("the node list also holds objects that are no nodes: {}", self.passed_over.join(", "));
+        let fact = Fact::NotJudged { why: &why, help: "list only Nodes there, and give any other host with --host" };
+        report.remark(fact.finding(Severity::Warning));
+    }
+}

@@ -1,0 +1,96 @@
+//! The node labels that say what a node runs.
+
+use crate::host::{Host, RELEASES};
+
+pub(crate) const OS_LABEL: &str = "kubernetes.io/os";
+pub(crate) const ARCH_LABEL: &str = "kubernetes.io/arch";
+pub(crate) const BUILD_LABEL: &str = "node.kubernetes.io/windows-build";
+/// No label, but a field that affinity can match in the same way.
+pub(crate) const NAME_FIELD: &str = "metadata.name";
+
+/// What the kubelet sets on a node like `host`.
+pub(super) fn platform_labels(host: &Host) -> Vec<(&'static str, String)> {
+    let mut labels = vec![(OS_LABEL, host.os().to_owned()), (ARCH_LABEL, host.cpu.architecture().to_owned())];
+    if let Some(windows) = host.windows() {
+        labels.push((BUILD_LABEL, format!("10.0.{}", windows.version.build)));
+    }
+    labels
+}
+
+/// Whether a label is about the node's system, as the clouds' `os-sku`, `node-image-version` and
+/// `gke-windows-os-version` are. The name of a pool or a machine may hold a year too, and says nothing of it.
+fn is_about_the_system(key: &str) -> bool {
+    let name = key.rsplit('/').next().unwrap_or(key).to_ascii_lowercase();
+    let is_about_it = |word: &str| {
+        matches!(word, "sku" | "ossku" | "osversion" | "os" | "windows" | "build" | "release" | "image" | "ami")
+    };
+    name.split(['-', '_', '.']).any(is_about_it) && !name.contains("pool")
+}
+
+/// `2019` for the build 17763, `1903` for 18362. A release without a base image has none.
+fn short_name(build: u32) -> Option<&'static str> {
+    let tag = RELEASES.iter().filter(|release| release.build == build).find_map(|release| release.base_tag)?;
+    Some(tag.trim_start_matches("ltsc"))
+}
+
+/// `value` in runs of digits and runs of anything else.
+fn runs(value: &str) -> impl Iterator<Item = &str> {
+    let runs = value.as_bytes().chunk_by(|one, next| one.is_ascii_digit() == next.is_ascii_digit());
+    runs.filter_map(|run| str::from_utf8(run).ok())
+}
+
+/// The value that a label has after its node has moved from one Windows build to another.
+pub(super) fn after_upgrade(key: &str, value: &str, from: u32, to: u32) -> String {
+    if !is_about_the_system(key) {
+        return value.to_owned();
+    }
+    let moved = |run: &str| {
+        if run == from.to_string() {
+            to.to_string()
+        } else if Some(run) == short_name(from) {
+            short_name(to).map_or(to.to_string(), str::to_owned)
+        } else {
+            run.to_owned()
+        }
+    };
+    runs(value).map(moved).collect()
+}
+
+/// The Windows build that only a node with this label can have, as `os-sku: Windows2019` tells.
+pub(super) fn named_build(key: &str, value: &str) -> Option<u32> {
+    let label = format!("{key}={value}").to_ascii_lowercase();
+    if !is_about_the_system(key) || !(label.contains("win") || label.contains("ltsc")) {
+        return None;
+    }
+    let builds = RELEASES.iter().filter(|release| release.base_tag.is_some()).map(|release| release.build);
+    runs(value).find_map(|run| builds.clone().find(|build| run == build.to_string() || Some(run) == short_name(*build)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn labels_that_name_the_release_move_with_it_and_names_stay() {
+        for (key, before, after) in [
+            ("kubernetes.azure.com/os-sku", "Windows2019", "Windows2022"),
+            ("kubernetes.azure.com/os-sku-effective", "Windows2019", "Windows2022"),
+            ("kubernetes.azure.com/node-image-version", "AKSWindows-2019-17763.5", "AKSWindows-2022-20348.5"),
+            ("cloud.google.com/gke-windows-os-version", "ltsc2019", "ltsc2022"),
+            ("example.test/os-version", "10.0.17763", "10.0.20348"),
+            ("example.test/image", "20190-é", "20190-é"),
+            ("kubernetes.azure.com/agentpool", "win2019", "win2019"),
+            ("kubernetes.io/hostname", "win2019-0", "win2019-0"),
+        ] {
+            assert_eq!(after_upgrade(key, before, 17763, 20348), after);
+        }
+    }
+
+    #[test]
+    fn a_year_names_a_build_only_in_a_label_about_windows() {
+        assert_eq!(named_build("kubernetes.azure.com/os-sku", "Windows2022"), Some(20348));
+        assert_eq!(named_build("cloud.google.com/gke-windows-os-version", "2019"), Some(17763));
+        assert_eq!(named_build("kubernetes.azure.com/os-sku", "Ubuntu2004"), None);
+        assert_eq!(named_build("agentpool", "win2019"), None);
+    }
+}

@@ -1,0 +1,64 @@
+//! Saved output of `kubectl get nodes`.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::table;
+use crate::kube::Node;
+use crate::text::excerpt;
+use crate::yaml::{objects, scalar};
+use crate::{Error, limits};
+
+const HELP: &str = "save the output of `kubectl get nodes -o json`, `-o yaml` or `-o wide`";
+
+/// Reads the output of `kubectl get nodes` with `-o json`, `-o yaml` or `-o wide`.
+pub fn parse_nodes(bytes: &[u8]) -> Result<Vec<Node>, Error> {
+    Ok(NodeList::parse(bytes)?.nodes)
+}
+
+/// Nodes, and an account of whatever else was listed with them.
+#[doc(hidden)]
+#[derive(Debug, Clone, Default)]
+pub struct NodeList {
+    pub nodes: Vec<Node>,
+    /// How many objects there were of each other kind.
+    pub(crate) others: BTreeMap<String, usize>,
+}
+
+impl NodeList {
+    /// As [`parse_nodes`], with that account.
+    pub fn parse(bytes: &[u8]) -> Result<Self, Error> {
+        let text = objects::text_of(bytes)?;
+        let mut list = Self::default();
+        match table::parse(&text, limits::NODES + 1) {
+            Some(nodes) => list.nodes = nodes.map_err(|error| error.with_help(HELP))?,
+            None => {
+                for object in objects::parse(&text)? {
+                    list.add(&object);
+                    if list.nodes.len() > limits::NODES {
+                        break;
+                    }
+                }
+            }
+        }
+        if list.nodes.len() > limits::NODES {
+            let error = Error::invalid(format!("it lists more than the limit of {} nodes", limits::NODES));
+            return Err(error.with_help("list one node of each pool"));
+        }
+        if list.nodes.is_empty() {
+            return Err(Error::invalid("it lists no nodes").with_help(HELP));
+        }
+        Ok(list)
+    }
+
+    fn add(&mut self, object: &Value) {
+        let kind = scalar(&object["kind"]);
+        // A filter such as jq may have dropped the kind, and Cluster API's Machine reports what its Node does.
+        if kind.eq_ignore_ascii_case("node") || object["status"]["nodeInfo"].is_object() {
+            self.nodes.push(Node::with_images(object));
+        } else {
+            *self.others.entry(excerpt(&kind, 60)).or_default() += 1;
+        }
+    }
+}

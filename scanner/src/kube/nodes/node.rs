@@ -1,0 +1,273 @@
+//! A node, and what it runs.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use serde_json::Value;
+
+use super::labels;
+use super::labels::{ARCH_LABEL, BUILD_LABEL, NAME_FIELD, OS_LABEL};
+use super::taint::Taint;
+use crate::host::{Cpu, Host, Isolation, System, WindowsVersion};
+use crate::text::excerpt;
+use crate::yaml::{items, scalar, string_map};
+
+/// Parts of kernel versions that name the architecture. The first that matches counts.
+const KERNELS: [(&str, &str); 9] = [
+    ("x86_64", "amd64"),
+    ("amd64", "amd64"),
+    ("aarch64", "arm64"),
+    ("arm64", "arm64"),
+    ("armv7", "arm"),
+    ("armmp", "arm"),
+    ("ppc64le", "ppc64le"),
+    ("s390x", "s390x"),
+    ("riscv64", "riscv64"),
+];
+/// Parts that name a kind of board. They only suggest it, since a 64-bit kernel can carry a 32-bit system.
+const BOARDS: [(&str, &str); 14] = [
+    ("-v7", "arm"),
+    ("-v8", "arm64"),
+    ("-2712", "arm64"),
+    ("raspi", "arm64"),
+    ("-rpi", "arm64"),
+    ("bcm27", "arm64"),
+    ("tegra", "arm64"),
+    ("rockchip", "arm64"),
+    ("-rk3", "arm64"),
+    ("sunxi64", "arm64"),
+    ("sunxi", "arm"),
+    ("meson64", "arm64"),
+    ("asahi", "arm64"),
+    ("-64k", "arm64"),
+];
+
+/// A cluster node.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Node {
+    /// Its name.
+    pub name: String,
+    /// What it runs, or why that is not known.
+    pub host: Result<Host, String>,
+    /// The addresses that it pulls from.
+    pub addresses: Vec<IpAddr>,
+    pub(crate) labels: BTreeMap<String, String>,
+    /// False for a node from a table or from `--host`, which may have any label beyond the platform's.
+    pub(super) has_all_labels: bool,
+    pub(crate) taints: Vec<Taint>,
+    pub(super) is_on_eks: bool,
+    /// What was taken for granted in `host`, in words.
+    pub(crate) assumptions: Vec<String>,
+    /// A name that cannot move for each image that it holds, largest first.
+    pub(crate) images: Vec<String>,
+}
+
+/// What a node says of itself.
+#[derive(Default)]
+pub(super) struct Reported {
+    pub(crate) os: String,
+    pub(crate) architecture: String,
+    pub(crate) kernel: String,
+    pub(super) os_image: String,
+    pub(super) runtime: String,
+}
+
+impl Node {
+    /// A node that stands for any machine like `host`.
+    pub fn from_host(host: Host) -> Self {
+        Self {
+            name: String::new(),
+            labels: labels::platform_labels(&host).into_iter().map(|(key, value)| (key.to_owned(), value)).collect(),
+            host: Ok(host),
+            addresses: Vec::new(),
+            has_all_labels: false,
+            taints: Vec::new(),
+            is_on_eks: false,
+            assumptions: Vec::new(),
+            images: Vec::new(),
+        }
+    }
+
+    pub(super) fn new(name: String, reported: &Reported, mut labels: BTreeMap<String, String>) -> Self {
+        let has_all_labels = !labels.is_empty();
+        let mut evidence = Evidence { reported, labels: &labels, assumptions: Vec::new() };
+        let host = evidence.host();
+        // The kubelet sets these on every node, so a saved list that lacks them has only left them out.
+        let usual_labels = match &host {
+            Ok(host) => labels::platform_labels(host),
+            Err(_) => vec![(OS_LABEL, evidence.os())],
+        };
+        let assumptions = evidence.assumptions;
+        for (key, value) in usual_labels {
+            labels.entry(key.into()).or_insert(value);
+        }
+        Self {
+            name,
+            host,
+            addresses: Vec::new(),
+            labels,
+            has_all_labels,
+            taints: Vec::new(),
+            is_on_eks: false,
+            assumptions,
+            images: Vec::new(),
+        }
+    }
+
+    pub(crate) fn from_object(object: &Value) -> Self {
+        let field = |name: &str| scalar(&object["status"]["nodeInfo"][name]);
+        let reported = Reported {
+            os: field("operatingSystem"),
+            architecture: field("architecture"),
+            kernel: field("kernelVersion"),
+            os_image: field("osImage"),
+            runtime: field("containerRuntimeVersion"),
+        };
+        let addresses =
+            items(&object["status"]["addresses"]).iter().filter_map(|entry| entry["address"].as_str()?.parse().ok());
+        Self {
+            addresses: addresses.collect(),
+            taints: items(&object["spec"]["taints"]).iter().filter_map(Taint::lasting).collect(),
+            is_on_eks: is_on_eks(object),
+            ..Self::new(scalar(&object["metadata"]["name"]), &reported, string_map(&object["metadata"]["labels"]))
+        }
+    }
+
+    /// Also keeps the names of its images. A watch does without: they are most of a node's size, and change often.
+    pub(crate) fn with_images(object: &Value) -> Self {
+        let images = items(&object["status"]["images"]).iter().filter_map(fixed_name).collect();
+        Self { images, ..Self::from_object(object) }
+    }
+
+    pub(crate) fn windows_build(&self) -> Option<u32> {
+        self.host.as_ref().ok()?.windows_build()
+    }
+
+    /// Its labels, with its name as one of them.
+    pub(super) fn labels_and_name(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.labels.iter().map(|(key, value)| (key.as_str(), value.as_str())).chain([(NAME_FIELD, self.name.as_str())])
+    }
+
+    /// Moves a Windows node to the release of `target`, with the labels that name its release.
+    pub(super) fn upgrade_to(&mut self, target: &Host) {
+        let Ok(host) = &mut self.host else { return };
+        let (System::Windows(own), Some(new)) = (&mut host.system, target.windows()) else { return };
+        for (key, value) in &mut self.labels {
+            *value = labels::after_upgrade(key, value, own.version.build, new.version.build);
+        }
+        // The new nodes hold other images.
+        self.images.clear();
+        own.version = new.version;
+        own.edition = new.edition;
+        own.chosen_isolation = new.chosen_isolation.or(own.chosen_isolation);
+        host.runtime = target.runtime.or(host.runtime);
+        self.labels.extend(labels::platform_labels(host).into_iter().map(|(key, value)| (key.to_owned(), value)));
+    }
+}
+
+/// A tag such as `ltsc2022` has moved since the node pulled it. A digest has not, nor has a whole Windows version.
+fn fixed_name(image: &Value) -> Option<String> {
+    let names = || items(&image["names"]).iter().filter_map(Value::as_str);
+    let has_whole_version = |name: &&str| {
+        let tag = name.rsplit(':').next().unwrap_or_default().trim_end_matches("-amd64");
+        WindowsVersion::from_os_version(tag).is_some_and(|version| version.revision.is_some())
+    };
+    names().find(|name| name.contains('@')).or(names().find(has_whole_version)).map(str::to_owned)
+}
+
+/// A Windows node there offers addresses as a resource. A Linux node tells by its version or its labels.
+fn is_on_eks(object: &Value) -> bool {
+    let status = &object["status"];
+    let mut labels = object["metadata"]["labels"].as_object().into_iter().flatten();
+    ["capacity", "allocatable"].iter().any(|list| !status[list]["vpc.amazonaws.com/PrivateIPv4Address"].is_null())
+        || scalar(&status["nodeInfo"]["kubeletVersion"]).contains("-eks-")
+        || labels.any(|(key, _)| key.starts_with("eks.amazonaws.com/"))
+}
+
+/// Works a node's host out, and notes what it has to assume.
+struct Evidence<'a> {
+    reported: &'a Reported,
+    labels: &'a BTreeMap<String, String>,
+    assumptions: Vec<String>,
+}
+
+impl Evidence<'_> {
+    fn host(&mut self) -> Result<Host, String> {
+        let mut host = match self.os().as_str() {
+            "windows" => self.windows()?,
+            "linux" => Host::new(System::Linux, Cpu::default()),
+            other => return Err(format!("the node's OS is \"{}\", and neither Linux nor Windows", excerpt(other, 40))),
+        };
+        host.cpu = Cpu::new(&self.architecture(&host), "");
+
+        let runtime = &self.reported.runtime;
+        host.runtime = runtime.parse().ok();
+        if host.runtime.is_none() && runtime.contains("://") {
+            let runtime = excerpt(runtime, 60);
+            self.assumptions
+                .push(format!("the runtime {runtime} is not known, and was judged as a current containerd"));
+        }
+        Ok(host)
+    }
+
+    fn label(&self, key: &str) -> &str {
+        self.labels.get(key).map_or("", String::as_str)
+    }
+
+    /// What the node reports, else what the label `key` says.
+    fn stated(&self, reported: &str, key: &str) -> Option<String> {
+        [reported, self.label(key)].into_iter().find(|text| !text.is_empty()).map(str::to_ascii_lowercase)
+    }
+
+    fn os(&self) -> String {
+        if let Some(os) = self.stated(&self.reported.os, OS_LABEL) {
+            return os;
+        }
+        let looks_like_windows = self.reported.os_image.to_ascii_lowercase().contains("windows")
+            || ["10.0.", "10.0 ", "6.2.09200"].iter().any(|start| self.reported.kernel.starts_with(start))
+            || self.labels.contains_key(BUILD_LABEL);
+        if looks_like_windows { "windows".into() } else { "linux".into() }
+    }
+
+    fn windows(&self) -> Result<Host, String> {
+        let Reported { kernel, os_image, .. } = self.reported;
+        // The name of the OS is the last resort, and none at all beside a kernel version that is known to be wrong.
+        let os_image = if kernel.starts_with("6.") { "" } else { os_image };
+        for text in [kernel, self.label(BUILD_LABEL), os_image] {
+            if let Ok(mut host) = text.parse::<Host>()
+                && let System::Windows(windows) = &mut host.system
+            {
+                if windows.isolation() == Isolation::HyperV {
+                    // Kubernetes uses process isolation on client editions too.
+                    windows.chosen_isolation = Some(Isolation::Process);
+                }
+                return Ok(host);
+            }
+        }
+        let kernel = excerpt(kernel.trim(), 40);
+        Err(format!("the node's Windows build is unknown: its kernel version \"{kernel}\" does not tell"))
+    }
+
+    fn architecture(&mut self, host: &Host) -> String {
+        if let Some(architecture) = self.stated(&self.reported.architecture, ARCH_LABEL) {
+            return architecture;
+        }
+        let kernel = self.reported.kernel.to_ascii_lowercase();
+        let find = |table: &[(&str, &'static str)]| {
+            table.iter().find(|(part, _)| kernel.contains(part)).map(|(_, architecture)| *architecture)
+        };
+        if let Some(architecture) = find(&KERNELS) {
+            return architecture.into();
+        }
+        // Kubernetes has Windows nodes on amd64 only.
+        if host.windows().is_some() {
+            return "amd64".into();
+        }
+        let assumed = find(&BOARDS).unwrap_or("amd64");
+        self.assumptions.push(format!(
+            "the node list does not state the architecture, so {assumed} was assumed; `kubectl get nodes -o json` states it"
+        ));
+        assumed.into()
+    }
+}

@@ -1,0 +1,189 @@
+//! Which nodes the scheduler may put a pod on.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
+
+use super::labels;
+use super::labels::{ARCH_LABEL, BUILD_LABEL, NAME_FIELD, OS_LABEL};
+use super::taint::{Taint, Toleration};
+use crate::kube::Node;
+use crate::rules::NodeKind;
+use crate::yaml::{items, scalar, string_map};
+
+/// One condition on a node's label or name.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Requirement {
+    pub(crate) key: String,
+    pub(crate) operator: String,
+    pub(crate) values: Vec<String>,
+}
+
+/// Requirements that must all hold.
+pub(crate) type Term = Vec<Requirement>;
+
+impl Requirement {
+    pub(crate) fn new(key: &str, operator: &str, values: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { key: key.into(), operator: operator.into(), values: values.into_iter().map(Into::into).collect() }
+    }
+
+    pub(crate) fn of(object: &Value) -> Self {
+        Self::new(&scalar(&object["key"]), &scalar(&object["operator"]), items(&object["values"]).iter().map(scalar))
+    }
+
+    /// The one value that it allows, if it is like an entry of a nodeSelector.
+    pub(crate) fn only_value(&self) -> Option<&str> {
+        match &self.values[..] {
+            [value] if self.operator == "In" => Some(value),
+            _ => None,
+        }
+    }
+
+    pub(super) fn holds_on(&self, node: &Node) -> bool {
+        let value = self.value_on(node);
+        // The build label is known even where the others are not: a node without it is no Windows node.
+        if value.is_none() && !node.has_all_labels && self.key != BUILD_LABEL {
+            return self.may_hold_on(node);
+        }
+        self.holds_for(value)
+    }
+
+    /// The kubelet still sets the old beta labels too.
+    fn label(&self) -> &str {
+        self.key.strip_prefix("beta.").unwrap_or(&self.key)
+    }
+
+    /// A node of any kind may have any label beyond the platform's.
+    fn may_hold_for(&self, kind: &NodeKind) -> bool {
+        match self.label() {
+            OS_LABEL => self.holds_for(Some(&kind.os().to_owned())),
+            ARCH_LABEL => self.holds_for(Some(&kind.architecture)),
+            BUILD_LABEL => self.holds_for(kind.build.map(|build| format!("10.0.{build}")).as_ref()),
+            _ => true,
+        }
+    }
+
+    fn holds_for(&self, value: Option<&String>) -> bool {
+        let is_listed = value.is_some_and(|value| self.values.contains(value));
+        let number = |text: Option<&String>| text?.parse::<i64>().ok();
+        let numbers = number(value).zip(number(self.values.first()));
+        match self.operator.as_str() {
+            "In" => is_listed,
+            "NotIn" => !is_listed,
+            "Exists" => value.is_some(),
+            "DoesNotExist" => value.is_none(),
+            "Gt" => numbers.is_some_and(|(value, bound)| value > bound),
+            "Lt" => numbers.is_some_and(|(value, bound)| value < bound),
+            _ => false,
+        }
+    }
+
+    fn value_on<'a>(&self, node: &'a Node) -> Option<&'a String> {
+        if self.key == NAME_FIELD {
+            return if node.name.is_empty() { None } else { Some(&node.name) };
+        }
+        // The kubelet still sets the old beta labels too, and a saved list may leave them out.
+        node.labels.get(&self.key).or_else(|| node.labels.get(self.key.strip_prefix("beta.")?))
+    }
+
+    /// For a node whose value of this label is not known. It may be any, unless it would name another Windows release.
+    fn may_hold_on(&self, node: &Node) -> bool {
+        let mut builds = self.values.iter().map(|value| labels::named_build(&self.key, value));
+        match self.operator.as_str() {
+            "In" => builds.any(|build| build.is_none() || build == node.windows_build()),
+            "NotIn" => builds.all(|build| build.is_none() || build != node.windows_build()),
+            _ => true,
+        }
+    }
+}
+
+/// A pod's constraints on where it runs.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Placement {
+    pub(crate) selector: Term,
+    /// One of these must hold, if there are any.
+    pub(crate) affinity: Vec<Term>,
+    tolerations: Vec<Toleration>,
+    /// Naming a node goes around the scheduler.
+    pub(crate) node_name: Option<String>,
+}
+
+impl Placement {
+    /// Reads a pod's spec, or a RuntimeClass's `scheduling`, which has the same fields.
+    pub(crate) fn of(spec: &Value) -> Self {
+        let term = |term: &Value| {
+            items(&term["matchExpressions"]).iter().chain(items(&term["matchFields"])).map(Requirement::of).collect()
+        };
+        let required = &spec["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
+        let selector = string_map(&spec["nodeSelector"]).into_iter();
+        Self {
+            selector: selector.map(|(key, value)| Requirement::new(&key, "In", [value])).collect(),
+            affinity: items(&required["nodeSelectorTerms"]).iter().map(term).collect(),
+            tolerations: items(&spec["tolerations"]).iter().map(Toleration::of).collect(),
+            node_name: spec["nodeName"].as_str().filter(|name| !name.is_empty()).map(str::to_owned),
+        }
+    }
+
+    /// Adds what a RuntimeClass asks for.
+    pub(crate) fn merge(&mut self, class: &Self) {
+        self.selector.extend_from_slice(&class.selector);
+        self.tolerations.extend_from_slice(&class.tolerations);
+    }
+
+    /// Whether it has all that `template` states. Admission adds to a pod's constraints, and takes none away.
+    pub(crate) fn includes(&self, template: &Self) -> bool {
+        let is_kept = |term: &Term| self.affinity.iter().any(|own| term.iter().all(|part| own.contains(part)));
+        template.selector.iter().all(|requirement| self.selector.contains(requirement))
+            && template.tolerations.iter().all(|toleration| self.tolerations.contains(toleration))
+            && template.affinity.iter().all(is_kept)
+    }
+
+    pub(super) fn admits(&self, node: &Node) -> bool {
+        if let Some(name) = &self.node_name {
+            return node.name == *name || node.name.is_empty();
+        }
+        self.holds(|requirement| requirement.holds_on(node)) && node.taints.iter().all(|taint| self.tolerates(taint))
+    }
+
+    /// Whether some node of this kind could be admitted.
+    pub(crate) fn may_admit(&self, kind: &NodeKind) -> bool {
+        self.holds(|requirement| requirement.may_hold_for(kind))
+    }
+
+    fn holds(&self, is_met: impl Fn(&Requirement) -> bool) -> bool {
+        // An empty term matches no node.
+        let is_met_whole = |term: &Term| !term.is_empty() && term.iter().all(&is_met);
+        self.selector.iter().all(&is_met) && (self.affinity.is_empty() || self.affinity.iter().any(is_met_whole))
+    }
+
+    pub(crate) fn tolerates(&self, taint: &Taint) -> bool {
+        self.tolerations.iter().any(|toleration| toleration.tolerates(taint))
+    }
+
+    /// Whether the `nodeSelector` has this label.
+    pub(crate) fn selects(&self, label: &str) -> bool {
+        self.selector.iter().any(|requirement| requirement.label() == label)
+    }
+
+    /// The values that these constraints name for one label.
+    pub(crate) fn values_of<'a>(&'a self, label: &'a str) -> impl Iterator<Item = &'a str> {
+        let on_label =
+            self.selector.iter().chain(self.affinity.iter().flatten()).filter(move |part| part.label() == label);
+        on_label.flat_map(|part| part.values.iter().map(String::as_str))
+    }
+
+    /// The labels that these constraints look at.
+    pub(crate) fn keys(&self) -> BTreeSet<String> {
+        self.selector.iter().chain(self.affinity.iter().flatten()).map(|requirement| requirement.key.clone()).collect()
+    }
+
+    /// Labels that every admitted node has, each with its one allowed value. The node's name counts as one.
+    pub(super) fn fixed_labels(&self) -> BTreeMap<&str, &str> {
+        if let Some(name) = &self.node_name {
+            return BTreeMap::from([(NAME_FIELD, name.as_str())]);
+        }
+        let only_term = if let [term] = &self.affinity[..] { &term[..] } else { &[] };
+        let always_required = self.selector.iter().chain(only_term);
+        always_required.filter_map(|requirement| Some((requirement.key.as_str(), requirement.only_value()?))).collect()
+    }
+}

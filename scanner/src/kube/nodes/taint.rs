@@ -1,0 +1,130 @@
+//! Taints, and the tolerations that match them.
+
+use serde_json::Value;
+
+use crate::yaml::scalar;
+
+/// How the keys begin that mark a node which is starting, unwell, or about to be replaced.
+const PASSING_KEYS: [&str; 17] = [
+    "node.kubernetes.io/",
+    "node.cloudprovider.kubernetes.io/",
+    "node.cluster.x-k8s.io/",
+    "readiness.k8s.io/",
+    "karpenter.sh/disrupt",
+    "karpenter.sh/unregistered",
+    "ToBeDeletedByClusterAutoscaler",
+    "DeletionCandidateOfClusterAutoscaler",
+    "startup-taint.cluster-autoscaler.kubernetes.io/",
+    "status-taint.cluster-autoscaler.kubernetes.io/",
+    "ignore-taint.cluster-autoscaler.kubernetes.io/",
+    "aws-node-termination-handler/",
+    "remediator.kubernetes.azure.com/",
+    "cloud.google.com/impending-node-termination",
+    "cloud.google.com/active-node-maintenance",
+    "weave.works/kured-node-reboot",
+    "UpdateInProgress",
+];
+/// These begin like the first above, and are how Windows pools are set apart.
+const LASTING_KEYS: [&str; 2] = ["node.kubernetes.io/os", "node.kubernetes.io/windows-build"];
+
+/// A taint that keeps pods off a node.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Taint {
+    pub(crate) key: String,
+    pub(crate) value: String,
+    pub(crate) effect: String,
+}
+
+impl Taint {
+    /// `None` for a taint that marks a passing state, since the node or its replacement will take pods again.
+    pub(crate) fn lasting(object: &Value) -> Option<Self> {
+        let taint =
+            Self { key: scalar(&object["key"]), value: scalar(&object["value"]), effect: scalar(&object["effect"]) };
+        if taint.effect == "PreferNoSchedule" || taint.is_passing() { None } else { Some(taint) }
+    }
+
+    fn is_passing(&self) -> bool {
+        let key = self.key.as_str();
+        if LASTING_KEYS.contains(&key) {
+            return false;
+        }
+        // Network and storage plugins hold a new node back under names such as `node.cilium.io/agent-not-ready`.
+        let awaits_a_plugin = key.ends_with("not-ready") || key.ends_with("/uninitialized");
+        let is_being_replaced_by_eks = key == "eks.amazonaws.com/nodegroup" && self.value == "unschedulable";
+        awaits_a_plugin || is_being_replaced_by_eks || PASSING_KEYS.iter().any(|start| key.starts_with(start))
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(super) struct Toleration {
+    key: String,
+    operator: Operator,
+    value: String,
+    effect: String,
+}
+
+/// How a taint's value must compare with a toleration's.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+enum Operator {
+    Exists,
+    Equal,
+    Less,
+    Greater,
+}
+
+impl Toleration {
+    pub(crate) fn of(object: &Value) -> Self {
+        let operator = match object["operator"].as_str() {
+            Some("Exists") => Operator::Exists,
+            Some("Lt") => Operator::Less,
+            Some("Gt") => Operator::Greater,
+            _ => Operator::Equal,
+        };
+        Self {
+            key: scalar(&object["key"]),
+            operator,
+            value: scalar(&object["value"]),
+            effect: scalar(&object["effect"]),
+        }
+    }
+
+    pub(crate) fn tolerates(&self, taint: &Taint) -> bool {
+        (self.key.is_empty() || self.key == taint.key)
+            && (self.effect.is_empty() || self.effect == taint.effect)
+            && self.tolerates_value(&taint.value)
+    }
+
+    fn tolerates_value(&self, value: &str) -> bool {
+        match (self.operator, value.parse::<i64>(), self.value.parse::<i64>()) {
+            (Operator::Exists, ..) => true,
+            (Operator::Equal, ..) => value == self.value,
+            (Operator::Less, Ok(number), Ok(bound)) => number < bound,
+            (Operator::Greater, Ok(number), Ok(bound)) => number > bound,
+            (Operator::Less | Operator::Greater, ..) => false,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn numeric_tolerations_compare_the_taints_value_with_their_own() {
+        for (operator, value, expected) in [
+            ("Gt", "950", true),
+            ("Gt", "900", false),
+            ("Gt", "1000", true),
+            ("Lt", "850", true),
+            ("Lt", "900", false),
+            ("Lt", "high", false),
+            ("Equal", "900", true),
+        ] {
+            let toleration = Toleration::of(&json!({"key": "sla", "operator": operator, "value": "900"}));
+            let taint = Taint { key: "sla".into(), value: value.into(), effect: "NoSchedule".into() };
+            assert_eq!(toleration.tolerates(&taint), expected, "{value} {operator} 900");
+        }
+    }
+}

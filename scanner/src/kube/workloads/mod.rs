@@ -1,0 +1,12 @@
+//! The pods that files and clusters hold, under the names that people edit.
+
+pub(super) mod batch;
+pub(super) mod pod;
+mod set;
+pub(super) mod shapes;
+mod trim;
+
+pub use pod::{Container, Pod};
+pub use set::Workloads;
+pub use shapes::template_of;
+pub use trim::trimmed;

@@ -1,0 +1,135 @@
+//! What the audit needs to know of a pod.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::kube::nodes::placement::Placement;
+use crate::yaml::{IMAGE_LINE, items, scalar};
+
+/// In the order in which they start.
+pub(super) const CONTAINER_LISTS: [&str; 3] = ["initContainers", "containers", "ephemeralContainers"];
+
+/// One container of a pod.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Container {
+    /// Its name. The pause container is `(pause)`, and an image volume `(volume NAME)`.
+    pub name: String,
+    /// Its image, as written.
+    pub image: String,
+    /// The line of the image in the workload's file.
+    pub line: Option<u64>,
+}
+
+/// The pods of one workload.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize)]
+#[non_exhaustive]
+pub struct Pod {
+    /// Such as `Deployment`.
+    pub kind: String,
+    /// The namespace, or nothing where a file leaves it open.
+    pub namespace: String,
+    /// The workload's name.
+    pub name: String,
+    /// The file that it was read from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
+    /// Shared by the pods that have the same one, which in a dump of a cluster is most.
+    #[serde(skip)]
+    pub(crate) spec: Arc<Spec>,
+    /// What the lines in `spec` are counted from. With the file's own lines, no two specs would be the same.
+    #[serde(skip)]
+    pub(crate) first_line: u64,
+}
+
+impl Pod {
+    /// Stands for something in a file that is no Kubernetes object, such as a Compose service.
+    pub(crate) fn of_file(kind: &str, name: &str, file: &str) -> Self {
+        Self { kind: kind.into(), name: name.into(), file: Some(file.into()), ..Self::default() }
+    }
+
+    /// Its containers and image volumes, each with its line in the file.
+    pub(crate) fn located_images(&self) -> impl Iterator<Item = Container> {
+        let located = |container: &Container| Container {
+            line: container.line.map(|line| self.first_line + line),
+            ..container.clone()
+        };
+        self.spec.images().map(located)
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Spec {
+    /// Init containers first.
+    pub(crate) containers: Vec<Container>,
+    /// Images that are pulled and mounted, and never run.
+    pub(crate) volumes: Vec<Container>,
+    pub(crate) host_process: bool,
+    pub(crate) host_network: bool,
+    pub(crate) os: Option<String>,
+    pub(crate) runtime_class: Option<String>,
+    pub(crate) placement: Placement,
+    pub(super) service_account: String,
+    pub(crate) pull_secrets: Vec<String>,
+}
+
+impl Spec {
+    /// A container or volume that names no image is kept, with an empty one. `trim` must keep each field read here.
+    pub(crate) fn of(spec: &Value) -> Self {
+        let listed: Vec<&Value> = CONTAINER_LISTS.iter().flat_map(|key| items(&spec[key])).collect();
+        let container = |object: &&Value| Container {
+            name: scalar(&object["name"]),
+            image: scalar(&object["image"]).trim().to_owned(),
+            line: object[IMAGE_LINE].as_u64(),
+        };
+        let volume = |object: &Value| Container {
+            name: format!("(volume {})", scalar(&object["name"])),
+            image: scalar(&object["image"]["reference"]).trim().to_owned(),
+            line: object[IMAGE_LINE].as_u64(),
+        };
+        let is_host_process = |object: &Value| object["securityContext"]["windowsOptions"]["hostProcess"] == true;
+        let account = ["serviceAccountName", "serviceAccount"].iter().filter_map(|key| spec[key].as_str());
+        Self {
+            containers: listed.iter().map(container).collect(),
+            volumes: items(&spec["volumes"]).iter().filter(|object| object["image"].is_object()).map(volume).collect(),
+            // Kubernetes does not let a pod mix the two kinds.
+            host_process: is_host_process(spec) || listed.iter().any(|object| is_host_process(object)),
+            host_network: spec["hostNetwork"] == true,
+            os: spec["os"]["name"].as_str().map(str::to_owned),
+            runtime_class: spec["runtimeClassName"].as_str().map(str::to_owned),
+            placement: Placement::of(spec),
+            service_account: account.into_iter().find(|name| !name.is_empty()).unwrap_or("default").to_owned(),
+            pull_secrets: pull_secrets(spec),
+        }
+    }
+
+    pub(crate) fn images(&self) -> impl Iterator<Item = &Container> {
+        self.containers.iter().chain(&self.volumes)
+    }
+
+    /// Counts the lines of its images from the first of them, and returns that one.
+    pub(super) fn take_first_line(&mut self) -> u64 {
+        let first = self.images().filter_map(|container| container.line).min().unwrap_or(0);
+        for container in self.containers.iter_mut().chain(&mut self.volumes) {
+            container.line = container.line.map(|line| line - first);
+        }
+        first
+    }
+
+    /// Whether this running pod was made from `template` as it is now, with whatever admission has added.
+    pub(super) fn comes_from(&self, template: &Self) -> bool {
+        let is_here =
+            |wanted: &Container| self.images().any(|own| own.name == wanted.name && own.image == wanted.image);
+        template.images().all(is_here)
+            && self.placement.includes(&template.placement)
+            && self.host_process == template.host_process
+            && (template.runtime_class.is_none() || self.runtime_class == template.runtime_class)
+    }
+}
+
+/// Of a pod's spec or of a ServiceAccount.
+pub(crate) fn pull_secrets(object: &Value) -> Vec<String> {
+    items(&object["imagePullSecrets"]).iter().map(|secret| scalar(&secret["name"])).collect()
+}

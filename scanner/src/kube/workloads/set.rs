@@ -1,0 +1,131 @@
+//! Everything that an audit is given to judge.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use indexmap::IndexSet;
+use serde_json::Value;
+
+use super::batch::{Batch, PassedOver, RuntimeClass};
+use crate::Error;
+use crate::kube::Pod;
+use crate::yaml::objects;
+
+/// Pods, the RuntimeClasses and ServiceAccounts that they may name, and an account of what cannot be judged.
+#[derive(Debug, Clone, Default)]
+pub struct Workloads {
+    /// A set, so that a file that is given twice is judged once.
+    pub(crate) pods: IndexSet<Arc<Pod>>,
+    pub(crate) passed_over: Vec<PassedOver>,
+    pub(crate) runtime_classes: HashMap<String, RuntimeClass>,
+    /// The pull secrets of each ServiceAccount, by its namespace and name.
+    accounts: HashMap<(String, String), Vec<String>>,
+    /// The files' objects, if they are wanted for patching.
+    objects: Option<Vec<Value>>,
+}
+
+impl Workloads {
+    /// Adds what a YAML or JSON file holds. Pods are found by their shape, in objects of any kind. An image that is
+    /// named outside a pod gets a `not-judged` warning in the audit.
+    pub fn add_file(&mut self, name: &str, bytes: &[u8]) -> Result<(), Error> {
+        let mut batch = Batch::of_file(name);
+        let parsed = objects::parse(&objects::text_of(bytes)?)?;
+        for object in parsed {
+            batch.add(&object)?;
+            if let Some(objects) = &mut self.objects {
+                objects.push(object);
+            }
+        }
+        self.add_batch(batch);
+        Ok(())
+    }
+
+    /// As the default, but it also keeps the objects of each file.
+    #[doc(hidden)]
+    pub fn keeping_objects() -> Self {
+        Self { objects: Some(Vec::new()), ..Self::default() }
+    }
+
+    /// What [`Self::keeping_objects`] has kept.
+    #[doc(hidden)]
+    pub fn objects(&self) -> &[Value] {
+        self.objects.as_deref().unwrap_or_default()
+    }
+
+    /// The workloads that are not among `names`, which are written as `KIND NAME`.
+    #[doc(hidden)]
+    pub fn names_beside(&self, names: &BTreeSet<String>) -> BTreeSet<String> {
+        self.pods.iter().map(|pod| format!("{} {}", pod.kind, pod.name)).filter(|name| !names.contains(name)).collect()
+    }
+
+    /// From objects of a cluster.
+    #[doc(hidden)]
+    pub fn of_objects<'a>(objects: impl IntoIterator<Item = &'a Value>) -> Result<Self, Error> {
+        let mut batch = Batch::default();
+        for object in objects {
+            batch.add(object)?;
+        }
+        let mut workloads = Self::default();
+        workloads.add_batch(batch);
+        Ok(workloads)
+    }
+
+    /// Whether there is no pod.
+    pub fn is_empty(&self) -> bool {
+        self.pods.is_empty()
+    }
+
+    /// Has the audit warn that the file or folder `name` was not read.
+    #[doc(hidden)]
+    pub fn pass_over_file(&mut self, name: &str, why: &str, help: &'static str) {
+        self.passed_over.push(PassedOver::file(name, why, help));
+    }
+
+    /// For each thing that cannot be judged: why not, and what to do about it.
+    #[doc(hidden)]
+    pub fn reasons_passed_over(&self) -> impl Iterator<Item = (String, &'static str)> {
+        self.passed_over.iter().map(|PassedOver { object, why, help, .. }| {
+            (format!("{}: {why}", object.file.as_ref().unwrap_or(&object.name)), *help)
+        })
+    }
+
+    /// What a file defines beats what the cluster has, since it is about to replace that.
+    pub(crate) fn add_batch(&mut self, batch: Batch) {
+        let is_from_file = batch.is_from_file();
+        let contents = batch.finish();
+        self.pods.extend(contents.pods);
+        self.passed_over.extend(contents.passed_over);
+        for (name, class) in contents.runtime_classes {
+            if is_from_file || !self.runtime_classes.contains_key(&name) {
+                self.runtime_classes.insert(name, class);
+            }
+        }
+        for (name, secrets) in contents.accounts {
+            if is_from_file || !self.accounts.contains_key(&name) {
+                self.accounts.insert(name, secrets);
+            }
+        }
+    }
+
+    /// A pod that names no pull secret gets those of its ServiceAccount when it is created.
+    pub(crate) fn pull_secrets<'a>(&'a self, pod: &'a Pod) -> &'a [String] {
+        if !pod.spec.pull_secrets.is_empty() {
+            return &pod.spec.pull_secrets;
+        }
+        self.accounts.get(&(pod.namespace.clone(), pod.spec.service_account.clone())).map_or(&[], Vec::as_slice)
+    }
+
+    pub(crate) fn is_under_hyper_v(&self, pod: &Pod) -> bool {
+        let Some(class) = &pod.spec.runtime_class else { return false };
+        // A class is usually named after its handler, which for Hyper-V is `runhcs-wcow-hypervisor`.
+        let handler = self.runtime_classes.get(class).map_or(class, |class| &class.handler);
+        handler.contains("hyperv") || handler.contains("hyper-v")
+    }
+
+    /// The namespaces in which some pod would get its pull secrets from a ServiceAccount.
+    #[cfg_attr(not(feature = "cluster"), expect(dead_code))]
+    pub(crate) fn namespaces_that_need_accounts(&self) -> BTreeSet<String> {
+        let needy = self.pods.iter().filter(|pod| pod.spec.pull_secrets.is_empty());
+        needy.map(|pod| pod.namespace.clone()).collect()
+    }
+}

@@ -1,0 +1,119 @@
+//! Finds the pods in an object of any kind by their shape, and the images that are named outside them.
+
+use serde_json::Value;
+
+use super::pod::CONTAINER_LISTS;
+use crate::kube::Container;
+use crate::oci::Reference;
+use crate::yaml::{IMAGE_LINE, at, items, scalar};
+
+/// What an object holds.
+#[derive(Default)]
+pub(super) struct Found<'a> {
+    pub(super) pod_specs: Vec<&'a Value>,
+    /// Images with no pod around them, so that nothing tells where they will run.
+    pub(super) loose_images: Vec<Container>,
+}
+
+/// The pod spec of a built-in kind, whether or not it is well formed.
+pub(super) fn built_in_pod_spec(object: &Value) -> Option<&Value> {
+    // A custom resource may borrow a built-in kind's name.
+    let version = scalar(&object["apiVersion"]);
+    if version.split_once('/').is_some_and(|(group, _)| !matches!(group, "apps" | "batch")) {
+        return None;
+    }
+    match object["kind"].as_str()? {
+        "Pod" => Some(&object["spec"]),
+        "PodTemplate" => Some(&object["template"]["spec"]),
+        "CronJob" => Some(&object["spec"]["jobTemplate"]["spec"]["template"]["spec"]),
+        "Deployment" | "ReplicaSet" | "StatefulSet" | "DaemonSet" | "Job" | "ReplicationController" => {
+            Some(&object["spec"]["template"]["spec"])
+        }
+        _ => None,
+    }
+}
+
+/// The way from an object to its pod's `metadata` and `spec`. Many custom resources keep theirs as a Deployment does.
+pub(crate) fn template_path(object: &Value) -> Option<&'static [&'static str]> {
+    let path: &[&str] = match (built_in_pod_spec(object), object["kind"].as_str()) {
+        (Some(_), Some("Pod")) => &[],
+        (Some(_), Some("PodTemplate")) => &["template"],
+        (Some(_), Some("CronJob")) => &["spec", "jobTemplate", "spec", "template"],
+        _ => &["spec", "template"],
+    };
+    if items(&at(object, path)["spec"]["containers"]).is_empty() { None } else { Some(path) }
+}
+
+/// A pod itself, or a workload's pod template.
+pub fn template_of(object: &Value) -> Option<&Value> {
+    Some(at(object, template_path(object)?))
+}
+
+/// Searches a custom resource, or a document that is no Kubernetes object at all.
+pub(super) fn search(object: &Value) -> Found<'_> {
+    let mut found = Found::default();
+    // What a Secret holds must not be printed, and a revision is a copy of a template that is no longer wanted.
+    if !matches!(object["kind"].as_str(), Some("Secret" | "ControllerRevision")) {
+        found.visit(object);
+    }
+    // Where a Deployment keeps its pod, no policy keeps patterns. So a malformed image there is a fault to report.
+    let usual = &object["spec"]["template"]["spec"];
+    if !is_pod_spec(usual) && items(&usual["containers"]).iter().any(|container| container["image"].is_string()) {
+        found.pod_specs.push(usual);
+    }
+    found
+}
+
+impl<'a> Found<'a> {
+    /// The parsers limit the depth, and with it this recursion.
+    fn visit(&mut self, value: &'a Value) {
+        let fields = match value {
+            Value::Object(fields) => fields,
+            Value::Array(list) => return list.iter().for_each(|item| self.visit(item)),
+            _ => return,
+        };
+        let is_pod_spec = is_pod_spec(value);
+        if is_pod_spec {
+            self.pod_specs.push(value);
+        }
+        for (key, field) in fields {
+            let is_of_the_pod = is_pod_spec && (CONTAINER_LISTS.contains(&key.as_str()) || key == "volumes");
+            // Labels and reports of what has been name no image to be run.
+            if is_of_the_pod || matches!(key.as_str(), "metadata" | "status" | "labels" | "matchLabels") {
+                continue;
+            }
+            match image_named_by(key, field) {
+                Some(image) => {
+                    let line = if key == "image" { value[IMAGE_LINE].as_u64() } else { None };
+                    self.loose_images.push(Container { name: String::new(), image, line });
+                }
+                None => self.visit(field),
+            }
+        }
+    }
+}
+
+/// Policies have this shape too, with patterns or variables in place of the images.
+fn is_pod_spec(value: &Value) -> bool {
+    let is_reference = |image: &str| image.trim().parse::<Reference>().is_ok();
+    let mut containers = CONTAINER_LISTS.iter().flat_map(|key| items(&value[key]));
+    containers.any(|container| container["image"].as_str().is_some_and(is_reference))
+}
+
+/// For fields such as `image`, `sidecarImage` and `imageName`, and for Helm's `image: {repository, tag}`.
+fn image_named_by(key: &str, field: &Value) -> Option<String> {
+    let key = key.to_ascii_lowercase().replace(['_', '-'], "");
+    let stem = ["name", "ref", "uri"].iter().find_map(|end| key.strip_suffix(end)).unwrap_or(&key);
+    if !stem.ends_with("image") {
+        return None;
+    }
+    let image = match field {
+        Value::String(image) => image.trim().to_owned(),
+        _ => {
+            let name = ["repository", "reference", "name"].iter().find_map(|part| field[part].as_str())?;
+            let tag = scalar(&field["tag"]);
+            if tag.is_empty() { name.to_owned() } else { format!("{name}:{tag}") }
+        }
+    };
+    if image.is_empty() || image.contains('\n') { None } else { Some(image) }
+}

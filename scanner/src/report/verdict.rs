@@ -1,0 +1,179 @@
+use std::fmt;
+
+use serde::Serialize;
+
+use super::{Fact, Finding, Severity};
+use crate::host::Host;
+use crate::oci::{Digest, Platform};
+use crate::rules::Variant;
+use crate::{Error, ErrorKind};
+
+/// Ordered from worst to best.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    /// The pull or the start fails.
+    Incompatible,
+    /// The image does not say enough to tell.
+    Unknown,
+    /// The runtime picks a variant that the host runs.
+    Compatible,
+}
+
+impl Verdict {
+    /// The words between an image's name and a host's, such as "does not run on".
+    pub fn phrase(self) -> &'static str {
+        match self {
+            Self::Incompatible => "does not run on",
+            Self::Unknown => "may not run on",
+            Self::Compatible => "runs on",
+        }
+    }
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Incompatible => "incompatible",
+            Self::Unknown => "unknown",
+            Self::Compatible => "compatible",
+        })
+    }
+}
+
+/// A variant that a report points at.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Choice {
+    /// The digest of its manifest, where it has one.
+    pub digest: Option<Digest>,
+    /// Its platform.
+    pub platform: Platform,
+}
+
+impl Choice {
+    pub(crate) fn of(variant: &Variant) -> Self {
+        Self { digest: variant.digest.clone(), platform: variant.platform() }
+    }
+}
+
+/// Another tag of the same repository, which has passed the rules on the same host.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Suggestion {
+    /// The repository and the tag.
+    pub image: String,
+    /// The digest of its top manifest or index.
+    pub digest: Digest,
+    /// When the host's variant of it was built, in RFC 3339, if it says.
+    pub created: Option<String>,
+    /// The platform of that variant.
+    #[serde(skip)]
+    pub platform: Platform,
+    /// What else changes with it, in a few words each.
+    #[serde(skip)]
+    pub caveats: Vec<String>,
+}
+
+/// The bytes of layers that a pull fetches.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Download {
+    /// On the node that holds the least of the image, as far as that is known.
+    pub bytes: u64,
+    /// On a node that holds nothing.
+    pub total_bytes: u64,
+}
+
+/// The answer for one image on one host.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// `Compatible` only if every runtime in question picks a variant that runs.
+    pub verdict: Verdict,
+    /// Every runtime in question accepts the image.
+    pub pulls: bool,
+    /// The host can run some variant.
+    pub runs: bool,
+    /// What a direct pull takes, under the newest runtime in question.
+    pub selected: Option<Choice>,
+    /// The variant that should run.
+    pub best: Option<Choice>,
+    /// Errors first, then warnings, then notes.
+    pub findings: Vec<Finding>,
+    /// No runtime in question accepts the image.
+    #[serde(skip)]
+    pub pull_surely_fails: bool,
+    /// On a failure, other tags that pass, best first. `None` if none were looked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub suggestions: Option<Vec<Suggestion>>,
+    /// On a pass, what the pull fetches. A [`Checker`](crate::check::Checker) fills it in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub download: Option<Download>,
+}
+
+impl Report {
+    /// A report on which nothing was judged.
+    pub(crate) fn unjudged(verdict: Verdict, finding: Finding) -> Self {
+        let findings = vec![finding];
+        Self {
+            verdict,
+            pulls: false,
+            runs: false,
+            selected: None,
+            best: None,
+            findings,
+            pull_surely_fails: false,
+            suggestions: None,
+            download: None,
+        }
+    }
+
+    /// The report for something that was named and passed over.
+    pub(crate) fn not_judged(why: &str, help: &str) -> Self {
+        Self::unjudged(Verdict::Unknown, Fact::NotJudged { why, help }.finding(Severity::Warning))
+    }
+
+    /// The report where a file does not tell which image is meant.
+    pub(crate) fn unresolved(why: &str, help: &str) -> Self {
+        Self::unjudged(Verdict::Unknown, Fact::Unresolved { why, help }.finding(Severity::Error))
+    }
+
+    /// The report for a node whose platform is not known, and `why`.
+    pub fn for_unknown_host(why: &str) -> Self {
+        Self::unjudged(Verdict::Unknown, Fact::UnknownHost(why).finding(Severity::Error))
+    }
+
+    /// Adds a finding in its place. An error makes the verdict `Incompatible`.
+    pub(crate) fn add(&mut self, finding: Finding) {
+        if finding.severity == Severity::Error {
+            self.verdict = Verdict::Incompatible;
+        }
+        self.remark(finding);
+    }
+
+    /// Adds a finding in its place, and leaves the verdict as it is.
+    pub(crate) fn remark(&mut self, finding: Finding) {
+        let index = self.findings.partition_point(|other| other.severity >= finding.severity);
+        self.findings.insert(index, finding);
+    }
+
+    /// The verdict, its first reason and the remedy as one line, for where there is room for no more.
+    pub fn summary(&self, image_name: &str, host: &Host) -> String {
+        let headline = format!("{} {} {}", crate::text::printable(image_name), self.verdict.phrase(), host.name());
+        match self.findings.first().filter(|finding| finding.severity == Severity::Error) {
+            Some(finding) => format!("{headline}: {}. Fix: {} [{}]", finding.message, finding.help, finding.code),
+            None => headline,
+        }
+    }
+}
+
+impl Error {
+    /// The report that stands in for a check that this error prevented.
+    pub fn to_report(&self) -> Report {
+        let is_artifact = self.kind() == ErrorKind::NotAnImage;
+        let fact = Fact::Unreadable { is_artifact, message: &self.to_string(), help: self.help() };
+        Report::unjudged(Verdict::Unknown, fact.finding(Severity::Error))
+    }
+}

@@ -1,0 +1,117 @@
+//! The findings for one image on one host: why the verdict is what it is, and then the rest.
+
+use std::cmp::Reverse;
+use std::collections::HashSet;
+
+use super::fit::Fit;
+use super::judgement::{Judgement, is_same};
+use super::pick::pick;
+use super::unpack::{Support, obstacle};
+use super::{Reading, Variant, lint};
+use crate::host::{Runtime, RuntimeVersion};
+use crate::report::{Code, Fact, Finding, Severity};
+
+/// Errors first, then warnings, then notes.
+pub(crate) fn findings(judgement: &Judgement<'_>) -> Vec<Finding> {
+    let mut findings = reasons(judgement);
+    findings.extend(lint::findings(judgement));
+    findings.extend(other_runtime_notes(judgement));
+    let mut seen = HashSet::new();
+    findings.retain(|finding| seen.insert((finding.code, finding.message.clone())));
+    findings.sort_by_key(|finding| Reverse(finding.severity));
+    findings
+}
+
+fn reasons(judgement: &Judgement<'_>) -> Vec<Finding> {
+    let Judgement { image, host, nearest, .. } = *judgement;
+    if let Fit::Misses(miss) = judgement.fit(nearest) {
+        let others = &judgement.options.audience.hosts;
+        return vec![Fact::NothingRuns { miss, nearest, image, host, others }.finding(Severity::Error)];
+    }
+    let mut findings: Vec<Finding> = Vec::new();
+    // The newest runtimes first. Where older ones go wrong in the same way, it is the same mistake.
+    for (runtimes, picked) in judgement.picks.iter().rev() {
+        let mut found = Vec::from_iter(about_pick(judgement, runtimes, *picked));
+        if let Some(picked) = picked.filter(|picked| !matches!(judgement.fit(picked), Fit::Misses(_))) {
+            found.extend(about_layers(runtimes, picked));
+        }
+        let is_told = |new: &Finding| findings.iter().any(|old| (old.code, old.severity) == (new.code, new.severity));
+        found.retain(|finding| !is_told(finding));
+        findings.extend(found);
+    }
+    findings
+}
+
+fn about_pick(judgement: &Judgement<'_>, runtimes: &[Runtime], picked: Option<&Variant>) -> Option<Finding> {
+    let best = judgement.nearest;
+    let Some(picked) = picked else {
+        let fact = match best.label() {
+            None => Fact::NoPlatform(best),
+            Some(_) if best.reading == Reading::Schema1 => Fact::Schema1,
+            Some(_) => Fact::Refused { runtimes, best, host: judgement.host },
+        };
+        return Some(fact.finding(Severity::Error));
+    };
+    match (judgement.fit(picked), judgement.fit(best)) {
+        (Fit::Misses(_), _) => Some(Fact::WrongPick { runtimes, picked, best }.finding(Severity::Error)),
+        (Fit::Unknown, _) => {
+            let fact = match (picked.label(), picked.os_version()) {
+                (None, _) => Fact::NoPlatform(picked),
+                (Some(_), None) => Fact::NoVersion(picked),
+                (Some(_), Some(text)) => Fact::MalformedVersion { variant: picked, text },
+            };
+            Some(fact.finding(Severity::Error))
+        }
+        (Fit::Runs(rank), Fit::Runs(top)) if rank.build < top.build && !judgement.options.host_process => {
+            Some(Fact::OlderPick { runtimes, picked, best }.finding(Severity::Warning))
+        }
+        (Fit::Runs(_), _) => None,
+    }
+}
+
+/// One finding for the runtimes that have most trouble with the layers of `picked`.
+fn about_layers(runtimes: &[Runtime], picked: &Variant) -> Option<Finding> {
+    let worst = runtimes.iter().filter_map(|runtime| obstacle(picked, *runtime)).max_by_key(|found| found.support)?;
+    let is_as_bad = |runtime: &Runtime| obstacle(picked, *runtime).is_some_and(|found| found.support == worst.support);
+    let runtimes = &runtimes.iter().copied().filter(is_as_bad).collect::<Vec<_>>();
+    let media_type = worst.media_type;
+    Some(match worst.support {
+        Support::No => Fact::CannotUnpack { runtimes, format: worst.format, media_type }.finding(Severity::Error),
+        _ => Fact::UnpacksIfSetUp { format: worst.format, media_type }.finding(Severity::Warning),
+    })
+}
+
+fn other_runtime_notes(judgement: &Judgement<'_>) -> Vec<Finding> {
+    let Judgement { image, host, nearest, .. } = *judgement;
+    if host.runtime.is_some() || nearest.label().is_none() || matches!(judgement.fit(nearest), Fit::Misses(_)) {
+        return Vec::new();
+    }
+    let mut others = vec![Runtime::Containerd(Some(RuntimeVersion(1, 6, 39))), Runtime::Docker];
+    others.extend(Runtime::current_containerds().last());
+    if host.windows().is_none() {
+        others.push(Runtime::CriO);
+    }
+    let mut notes = Vec::new();
+    for runtime in others {
+        let picked = pick(image, host, runtime);
+        if !judgement.picks.iter().any(|(_, known)| is_same(*known, picked)) {
+            notes.push(Fact::OtherPick { runtime, picked }.finding(Severity::Note));
+        }
+    }
+    notes
+}
+
+/// Whether the fault lies in an index's entries or their order, which is what `imgcompat fix` changes.
+pub(super) fn is_index_fault(code: Code) -> bool {
+    matches!(
+        code,
+        Code::RuntimeRefusesImage
+            | Code::WrongVariantPicked
+            | Code::OlderVariantPicked
+            | Code::MissingOsVersion
+            | Code::MalformedOsVersion
+            | Code::MissingPlatform
+            | Code::EntryConfigMismatch
+            | Code::IndistinguishableEntries
+    )
+}

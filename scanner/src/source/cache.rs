@@ -1,0 +1,181 @@
+//! Manifests and configs by digest, shared among callers with different credentials.
+//!
+//! Two rules keep one caller's images from another:
+//!
+//! - Each look-up begins with the registry's answer to the caller's own credentials. Only then is the cache read.
+//! - A part is kept under its repository as well as its digest. Registries grant access by repository, and anyone can
+//!   announce or list a digest in a repository of their own.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use moka::sync::Cache;
+use tokio::sync::OnceCell;
+
+use super::{Fetch, Store};
+use crate::Error;
+use crate::flights::Flights;
+use crate::oci::{Descriptor, Digest, Document, Reference, Version};
+use crate::registry::Repository;
+
+/// For manifests, and as much again for configs.
+pub(crate) const MAX_BYTES: u64 = 32 << 20;
+/// The rough cost of a key and its bookkeeping.
+const ENTRY_BYTES: usize = 512;
+const MAX_REFERENCES: u64 = 10_000;
+/// Content never changes under its digest, but a registry can lose it, and that should show in the end.
+const LIFETIME: Duration = Duration::from_secs(3600);
+
+/// Stands for a caller's pull secrets. `None` is the checker's own credentials alone.
+pub(crate) type Identity = Option<Digest>;
+
+pub(crate) struct PartCache {
+    manifests: Parts<Document>,
+    configs: Parts<Bytes>,
+    /// Callers with the same credentials can share even the registry's answer.
+    lookups: Flights<(Reference, Identity), Document>,
+    /// Filled once the first look-up of a reference has ended, however it ended.
+    first_lookups: Cache<Reference, Arc<OnceCell<()>>>,
+}
+
+impl PartCache {
+    pub(crate) fn new(max_bytes: u64) -> Self {
+        Self {
+            // A document holds its bytes and their decoded form.
+            manifests: Parts::new(max_bytes, |document| 3 * document.bytes().len()),
+            configs: Parts::new(max_bytes, Bytes::len),
+            lookups: Flights::new(),
+            first_lookups: Cache::builder().max_capacity(MAX_REFERENCES).time_to_idle(LIFETIME).build(),
+        }
+    }
+
+    /// The top document of `reference`, and the way to its other parts, if `repository`'s login may read it.
+    pub(crate) async fn open<'a>(
+        &'a self,
+        reference: &'a Reference,
+        repository: &'a Repository,
+        identity: &Identity,
+    ) -> Result<(Document, impl Fetch + 'a), Error> {
+        let view = View { cache: self, reference, repository, store: Store::Registry(Box::new(repository.clone())) };
+        let root = self.lookups.join((reference.clone(), identity.clone()), || view.look_up()).await?;
+        Ok((root, view))
+    }
+}
+
+/// One caller's view of one repository.
+struct View<'a> {
+    cache: &'a PartCache,
+    reference: &'a Reference,
+    repository: &'a Repository,
+    store: Store,
+}
+
+impl View<'_> {
+    /// The first caller needs the content anyway, and GETs it. Later ones prove their access with a HEAD, which
+    /// Docker Hub does not count as a pull.
+    async fn look_up(&self) -> Result<Document, Error> {
+        let first_lookup = self.cache.first_lookups.get_with(self.reference.clone(), Arc::default);
+        let mut own_result = None;
+        first_lookup.get_or_init(async || own_result = Some(self.get_root().await)).await;
+        if let Some(result) = own_result {
+            return result;
+        }
+        match self.repository.manifest_digest(&self.reference.version).await {
+            Ok(Some(digest)) if self.could_be_root(&digest) => self.manifest(&digest).await,
+            Err(error) if error.is_transient() => Err(error),
+            // A HEAD that names no digest proves nothing, and one that is refused has no body to say why.
+            _ => self.get_root().await,
+        }
+    }
+
+    async fn get_root(&self) -> Result<Document, Error> {
+        let root = self.repository.manifest(&self.reference.version).await?;
+        self.cache.manifests.kept.insert(self.key(root.digest()), root.clone());
+        Ok(root)
+    }
+
+    fn could_be_root(&self, digest: &Digest) -> bool {
+        match &self.reference.version {
+            Version::Tag(_) => true,
+            Version::Digest(wanted) => wanted == digest,
+        }
+    }
+
+    fn key(&self, digest: &Digest) -> Key {
+        Key { repository: format!("{}/{}", self.reference.registry, self.reference.repository), digest: digest.clone() }
+    }
+}
+
+impl Fetch for View<'_> {
+    fn manifest<'a>(&'a self, digest: &'a Digest) -> BoxFuture<'a, Result<Document, Error>> {
+        self.cache.manifests.get(self.key(digest), move || self.store.manifest(digest)).boxed()
+    }
+
+    fn config<'a>(&'a self, config: &'a Descriptor) -> BoxFuture<'a, Result<Bytes, Error>> {
+        let read = async move {
+            let bytes = self.cache.configs.get(self.key(&config.digest), move || self.store.config(config)).await?;
+            // The cached copy may have been fetched for another manifest, which stated the size rightly.
+            if bytes.len() as u64 != config.size {
+                return Err(Error::invalid("its size is not the one in the manifest"));
+            }
+            Ok(bytes)
+        };
+        read.boxed()
+    }
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Key {
+    repository: String,
+    digest: Digest,
+}
+
+/// Verified parts of one kind. Failures are not kept, since a missing part may belong to a push that is under way.
+struct Parts<V> {
+    kept: Cache<Key, V>,
+    flights: Flights<Key, V>,
+}
+
+impl<V: Clone + Send + Sync + 'static> Parts<V> {
+    fn new(max_bytes: u64, size_of: fn(&V) -> usize) -> Self {
+        let weigh = move |_: &Key, part: &V| u32::try_from(ENTRY_BYTES + size_of(part)).unwrap_or(u32::MAX);
+        let kept = Cache::builder().max_capacity(max_bytes).weigher(weigh).time_to_live(LIFETIME).build();
+        Self { kept, flights: Flights::new() }
+    }
+
+    async fn get<'a>(&self, key: Key, fetch: impl Fn() -> BoxFuture<'a, Result<V, Error>>) -> Result<V, Error> {
+        if let Some(part) = self.kept.get(&key) {
+            return Ok(part);
+        }
+        let fetch_and_keep = || async {
+            // Another flight may have ended between the look above and the start of this one.
+            if let Some(part) = self.kept.get(&key) {
+                return Ok(part);
+            }
+            let part = fetch().await?;
+            self.kept.insert(key.clone(), part.clone());
+            Ok(part)
+        };
+        self.flights.join(key.clone(), fetch_and_keep).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn what_is_kept_stays_within_the_bound() {
+        let parts = Parts::new(100_000, Bytes::len);
+        for number in 0..100u8 {
+            let key = Key { repository: "registry.test/app".into(), digest: Digest::of(&[number]) };
+            let part = parts.get(key, || async move { Ok(Bytes::from(vec![number; 10_000])) }.boxed()).await;
+            assert_eq!(part.unwrap()[0], number);
+        }
+        parts.kept.run_pending_tasks();
+        assert!((1..10).contains(&parts.kept.entry_count()), "{}", parts.kept.entry_count());
+    }
+}
