@@ -14,13 +14,14 @@ mod scope;
 use std::path::Path;
 use std::sync::LazyLock;
 
-use imgcompat_scanner::definitions::{self, Context};
+use imgcompat_scanner::Checker;
+use imgcompat_scanner::definitions::{Context, Definitions};
 use imgcompat_scanner::explain::diagnose;
 use imgcompat_scanner::host::{Host, Runtime, WindowsVersion, split_hosts};
-use imgcompat_scanner::kube::{Candidate, Intent, trimmed, Audit, Fleet, ImageKey, Node, Workloads, parse_nodes};
+use imgcompat_scanner::kube::{Intent, Audit, Fleet, ImageKey, Workloads, NodeList, Manifests};
 use imgcompat_scanner::oci::{Digest, Reference};
 use imgcompat_scanner::registry::Client;
-use imgcompat_scanner::rules::{self, Options};
+use imgcompat_scanner::rules::Options;
 use imgcompat_scanner::source::{Depth, Location, Source, image_from_json};
 
 static TARGET: LazyLock<String> = LazyLock::new(|| std::env::var("FUZZ_TARGET").expect("FUZZ_TARGET names a parser"));
@@ -52,7 +53,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         "archives" => archive(bytes),
         "layers" => layer(bytes),
         "nodes" => {
-            parse_nodes(bytes).map(Fleet::new).ok();
+            NodeList::parse(bytes).map(|list| Fleet::new(list.nodes)).ok();
             Workloads::default().add_file("input", bytes).ok();
         }
         "workloads" => workloads(bytes),
@@ -81,23 +82,23 @@ fn round_trips<T: std::str::FromStr + ToString + PartialEq + std::fmt::Debug>(te
 fn definition(text: &str) {
     let (file, referred) = text.split_once("===").unwrap_or((text, ""));
     let hosts: [Host; 2] = ["ltsc2019", "linux/arm/v7"].map(|host| host.parse().unwrap());
-    let context = Context {
-        fleet: &Fleet::new(hosts.clone().map(Node::from_host).into()),
-        builder: Some(&hosts[0]),
-        build_args: &[("GIVEN".into(), "1.2".into())].into(),
-        target: None,
-        environment: &|name| (name == "SET").then(|| "v1".into()),
-        read_file: &|_| Ok(referred.into()),
-    };
+    let fleet = Fleet::of_hosts(hosts.clone());
+    let build_args = [("GIVEN".into(), "1.2".into())].into();
+    let read_file = |_: &Path| Ok(referred.into());
+    let mut context = Context::new(&fleet);
+    context.builder = Some(&hosts[0]);
+    context.build_args = &build_args;
+    context.environment = &|name| (name == "SET").then(|| "v1".into());
+    context.read_file = &read_file;
     for name in ["input", "compose.yaml"] {
-        definitions::read(name, file.as_bytes(), &context).ok();
+        Definitions::default().add_file(name, file.as_bytes(), &context).ok();
     }
 }
 
 /// Audits and patches the objects. An image's name tells what it is for: `linux`, `windows`, or else both.
 fn workloads(bytes: &[u8]) {
     static FLEET: LazyLock<Fleet> =
-        LazyLock::new(|| Fleet::new(parse_nodes(include_bytes!("../testdata/nodes.txt")).unwrap()));
+        LazyLock::new(|| Fleet::new(NodeList::parse(include_bytes!("../testdata/nodes.txt")).unwrap().nodes));
     let read = |key: ImageKey| {
         let platforms = [r#""os":"linux""#, r#""os":"windows","os.version":"10.0.20348.1""#];
         let entry = |platform: &&str| {
@@ -114,16 +115,16 @@ fn workloads(bytes: &[u8]) {
         (key, Ok(image_from_json(index.as_bytes()).unwrap()))
     };
 
-    let mut workloads = Workloads::keeping_objects();
-    if workloads.add_file("input", bytes).is_err() {
+    let mut manifests = Manifests::default();
+    if manifests.add_file("input", bytes).is_err() {
         return;
     }
-    let audit = Audit::new(&workloads, &FLEET, Some("pause"), Options::default());
-    audit.run(&audit.images().into_iter().map(read).collect());
-    for object in workloads.objects() {
-        trimmed(object);
-        let Some(candidate) = Candidate::new(object.clone(), &workloads) else { continue };
-        let review = candidate.review(&candidate.images().into_iter().map(read).collect(), &FLEET, Intent::Warn);
+    let audit = Audit::new(&manifests.workloads, &FLEET).with_pause_image("pause");
+    for outcome in audit.run(&audit.images().into_iter().map(read).collect(), &Options::default()) {
+        outcome.report().findings.iter().for_each(|finding| _ = finding.to_string());
+    }
+    for candidate in manifests.candidates() {
+        let review = candidate.review(&candidate.images().iter().cloned().map(read).collect(), &FLEET, Intent::Warn);
         candidate.patched(&review);
         candidate.merge_patch(&review);
     }
@@ -150,12 +151,10 @@ fn check_deeply(path: &Path) {
     static RUNTIME: LazyLock<tokio::runtime::Runtime> =
         LazyLock::new(|| tokio::runtime::Builder::new_current_thread().build().unwrap());
     let location = Location::Path { path: path.into(), name: None };
-    let (hosts, options) = (["linux/amd64", "ltsc2019"].map(|host| host.parse().unwrap()), Options::default());
+    let fleet = Fleet::of_hosts(["linux/amd64", "ltsc2019"].map(|host| host.parse().unwrap()));
     let checked = RUNTIME.block_on(async {
         let source = Source::open(&location, &Client::default(), Depth::Layers).await?;
-        let mut image = source.image(&hosts).await?;
-        source.open_layers(&mut image, &hosts, &options, &()).await?;
-        hosts.iter().for_each(|host| _ = rules::check(&image, host, &options));
+        Checker::default().with_depth(Depth::Layers).check_image(&source, &fleet).await?;
         source.repair(false).await
     });
     checked.ok();

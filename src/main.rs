@@ -82,7 +82,7 @@ fn main() -> ExitCode {
     ExitCode::from(match status {
         Status::Passed => 0,
         Status::Failed => 1,
-        _ => 2,
+        Status::Unchecked => 2,
     })
 }
 

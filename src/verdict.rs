@@ -1,14 +1,10 @@
 //! The flags and the exceptions that make pass or fail of findings.
 
-use std::collections::HashMap;
-use std::sync::Arc;
+use imgcompat_scanner::report::{Code, Exception, Policy};
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
 
-use imgcompat_scanner::report::{Code, Policy};
-use imgcompat_scanner::text::printable;
-
-use crate::check_table::Exception;
-use crate::output;
-use crate::output::{Answer, Outcome};
+use crate::output::{self, Outcome};
 use crate::settings::Settings;
 
 #[derive(clap::Args)]
@@ -26,56 +22,40 @@ pub(crate) struct PolicyArgs {
 }
 
 impl PolicyArgs {
-    /// Marks the findings that the config file excuses, and returns the policy for the rest.
+    /// The policy of these flags and of the config file. It says which of their exceptions do nothing for `outcomes`.
     /// An image that is being copied has an `other_name`, which an exception may use too.
-    pub(crate) fn apply(&self, outcomes: &mut [Outcome], other_name: Option<&str>, settings: &Settings) -> Policy {
+    pub(crate) fn policy_for(&self, outcomes: &[Outcome], other_name: Option<&str>, settings: &Settings) -> Policy {
         let mut policy = Policy::default();
         policy.strict = self.strict || (settings.check.strict && !self.no_strict);
         policy.allowed.clone_from(&self.allowed);
+        policy.other_name = other_name.map(str::to_owned);
+        let today = TimeZone::UTC.to_datetime(Timestamp::now()).date();
+        for exception in settings.check.exceptions() {
+            policy.add_exception(exception, today);
+        }
         // Where nothing was judged, an exception that matches nothing is no news.
         if outcomes.is_empty() {
             return policy;
         }
-        for exception in &settings.check.allow {
-            apply_exception(exception, outcomes, other_name);
+        for exception @ Exception { reason, until, .. } in policy.expired_exceptions() {
+            output::print_warning(&format!(
+                "{} expired on {until}, and no longer counts: {reason}",
+                name_of(exception)
+            ));
         }
-        for code in &self.allowed {
-            if !outcomes.iter().flat_map(|outcome| &outcome.report.findings).any(|finding| finding.code == *code) {
-                output::print_note(&format!("--allow {code} matched no finding"));
-            }
+        for exception in policy.unused_exceptions(outcomes) {
+            output::print_note(&format!("{} matched no finding", name_of(exception)));
+        }
+        for code in policy.unused_codes(outcomes) {
+            output::print_note(&format!("--allow {code} matched no finding"));
         }
         policy
     }
 }
 
-fn apply_exception(exception: &Exception, outcomes: &mut [Outcome], other_name: Option<&str>) {
-    let Exception { code, image, reason, until } = exception;
-    let name = match image {
-        Some(pattern) => format!("the exception for {code} in {pattern}"),
+fn name_of(Exception { code, image, .. }: &Exception) -> String {
+    match image {
+        Some(pattern) => format!("the exception for {code} in {}", pattern.0),
         None => format!("the exception for {code}"),
-    };
-    if jiff::tz::TimeZone::UTC.to_datetime(jiff::Timestamp::now()).date() > *until {
-        output::print_warning(&format!("{name} expired on {until}, and no longer counts: {reason}"));
-        return;
-    }
-    let covers_other_name = other_name.is_some_and(|name| exception.covers_image(name));
-    let excuse = |answer: &Answer| {
-        let mut answer = answer.clone();
-        for finding in answer.report.findings.iter_mut().filter(|finding| finding.code == *code) {
-            finding.exception = Some(format!("{} (until {until})", printable(reason)));
-        }
-        Arc::new(answer)
-    };
-    // Outcomes that shared an answer share its excused copy. An address is freed only with its last outcome.
-    let mut excused = HashMap::new();
-    for outcome in outcomes {
-        let has_code = outcome.report.findings.iter().any(|finding| finding.code == *code);
-        if has_code && (covers_other_name || exception.covers_image(&outcome.image)) {
-            let copy = excused.entry(Arc::as_ptr(&outcome.answer)).or_insert_with(|| excuse(&outcome.answer));
-            outcome.answer = Arc::clone(copy);
-        }
-    }
-    if excused.is_empty() {
-        output::print_note(&format!("{name} matched no finding"));
     }
 }

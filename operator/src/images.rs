@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use imgcompat_scanner::check::Checker;
 use imgcompat_scanner::cluster::Cluster;
-use imgcompat_scanner::kube::ImageKey;
+use imgcompat_scanner::kube::{ImageKey, Images, PullSecret};
 use imgcompat_scanner::oci::Reference;
 use imgcompat_scanner::registry::Client;
 use imgcompat_scanner::rules::Image;
@@ -44,8 +44,6 @@ const RECHECKS_PER_REGISTRY: usize = 8;
 const MAX_RECHECKS: usize = 256;
 /// A reference is at most 255 characters, a tag and a digest.
 const MAX_NAME_BYTES: usize = 600;
-
-pub(crate) type Found = HashMap<ImageKey, Result<Image, Error>>;
 
 struct Entry {
     result: Option<Result<Arc<Image>, Error>>,
@@ -126,12 +124,11 @@ impl State {
     }
 }
 
-pub(crate) struct Images {
-    client: Client,
+pub(crate) struct ImageCache {
     checker: Checker,
     /// `None` unless pull secrets may be read.
     cluster: Option<Cluster>,
-    secrets: moka::sync::Cache<(String, String), Vec<u8>>,
+    secrets: moka::sync::Cache<(String, String), PullSecret>,
     state: Mutex<State>,
     lookups: Arc<Semaphore>,
     rechecks: Semaphore,
@@ -145,14 +142,14 @@ pub(crate) struct Asker<'a> {
     pub(crate) is_trusted: bool,
 }
 
-impl Images {
+impl ImageCache {
     pub(crate) fn new(client: Client, cluster: Option<Cluster>) -> Self {
-        let checker = Checker::new(client.clone()).with_cache_bytes(PART_CACHE_BYTES);
-        let weigh = |_: &(String, String), content: &Vec<u8>| u32::try_from(content.len() + 256).unwrap_or(u32::MAX);
+        let checker = Checker::new(client).with_cache_bytes(PART_CACHE_BYTES);
+        let weigh =
+            |_: &(String, String), secret: &PullSecret| u32::try_from(secret.content.len() + 256).unwrap_or(u32::MAX);
         let secrets = moka::sync::Cache::builder().max_capacity(MAX_SECRET_BYTES).weigher(weigh);
         let secrets = secrets.time_to_live(SECRET_LIFETIME).build();
         Self {
-            client,
             checker,
             cluster,
             secrets,
@@ -178,7 +175,7 @@ impl Images {
         keys: &[ImageKey],
         asker: Asker<'_>,
         max_age: Duration,
-    ) -> (Found, bool) {
+    ) -> (Images, bool) {
         let entry_keys: Vec<ImageKey> = keys.iter().map(|key| self.entry_key(key, asker.is_trusted)).collect();
         let lookups: Vec<Lookup> =
             entry_keys.iter().filter_map(|key| self.start_for(asker.namespace, key, max_age)).collect();
@@ -188,7 +185,7 @@ impl Images {
 
         let state = lock(&self.state);
         let mut is_current = true;
-        let mut found = Found::new();
+        let mut found = Images::new();
         for (key, entry_key) in keys.iter().zip(&entry_keys) {
             let entry = state.entries.get(entry_key);
             is_current &= entry.is_some_and(|entry| !entry.is_stale && !entry.is_older_than(max_age + PATIENCE));
@@ -238,34 +235,32 @@ impl Images {
         for name in &key.pull_secrets {
             // The kubelet too goes on without a secret that is missing.
             match self.secret(name).await {
-                Ok(content) => secrets.push(("the pod's pull secret".to_owned(), content)),
+                Ok(secret) => secrets.push(secret),
                 Err(error) if error.kind() == ErrorKind::Unavailable => return Err(error),
                 Err(error) => tracing::debug!(%error, "going on without a pull secret"),
             }
         }
         let known = lock(&self.state).entries.get(key).and_then(result_of);
-        if let Some(Ok(known)) = known {
-            // Most tags have not moved. A HEAD shows that, and that these credentials still have access.
-            let repository = self.client.with_pull_secrets(&secrets).repository(&reference)?;
-            match repository.manifest_digest(&reference.version).await {
-                Ok(Some(digest)) if known.digest() == Some(&digest) => return Ok(known),
-                Err(error) if is_passing(&error) => return Err(error),
-                _ => {}
-            }
+        let checker = self.checker.with_pull_secrets(&secrets);
+        // Most tags have not moved.
+        if let Some(Ok(known)) = known
+            && checker.is_unchanged(&reference, &known).await?
+        {
+            return Ok(known);
         }
-        let mut image = self.checker.with_pull_secrets(&secrets).image(&reference, &[]).await?;
+        let mut image = checker.read_image(&reference, &[]).await?;
         image.keep_only_platforms();
         Ok(image)
     }
 
-    async fn secret(&self, key @ (namespace, name): &(String, String)) -> Result<Vec<u8>, Error> {
-        if let Some(content) = self.secrets.get(key) {
-            return Ok(content);
+    async fn secret(&self, key @ (namespace, name): &(String, String)) -> Result<PullSecret, Error> {
+        if let Some(secret) = self.secrets.get(key) {
+            return Ok(secret);
         }
         let cluster = self.cluster.as_ref().ok_or_else(|| Error::new(ErrorKind::Forbidden, "Secrets are not read"))?;
-        let content = cluster.pull_secret(namespace, name).await?;
-        self.secrets.insert(key.clone(), content.clone());
-        Ok(content)
+        let secret = cluster.pull_secret(namespace, name).await?;
+        self.secrets.insert(key.clone(), secret.clone());
+        Ok(secret)
     }
 
     fn finish(&self, key: &ImageKey, result: Result<Image, Error>) {
@@ -381,8 +376,6 @@ fn for_tenants(error: &Error) -> Error {
 
 #[cfg(test)]
 mod tests {
-    use imgcompat_scanner::kube::Candidate;
-    use imgcompat_scanner::kube::Workloads;
     use imgcompat_scanner::registry::Keychain;
 
     use super::*;
@@ -390,15 +383,9 @@ mod tests {
     #[tokio::test]
     async fn one_tenants_made_up_names_take_no_room_from_the_others() {
         let client = Client::new(HashMap::new(), None, Keychain::new(Vec::new()).unwrap());
-        let images = Arc::new(Images::new(client, None));
+        let images = Arc::new(ImageCache::new(client, None));
         // No name here is a reference, so each look-up ends at once, and asks no registry.
-        let pod = serde_json::json!({"kind": "Pod", "spec": {"containers": [{"name": "a", "image": "/"}]}});
-        let root = Candidate::new(pod, &Workloads::default()).unwrap().images().remove(0);
-        let key = |name: &str| {
-            let mut key = root.clone();
-            key.image += name;
-            key
-        };
+        let key = |name: &str| ImageKey { image: format!("/{name}"), pull_secrets: Vec::new() };
         images.keep_fresh(&key("running"), MAX_IDLE);
         for number in 0..60_000 {
             images.start_for("noisy", &key(&number.to_string()), MAX_IDLE);

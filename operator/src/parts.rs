@@ -8,7 +8,7 @@ use imgcompat_scanner::registry::Client;
 
 use crate::config::Config;
 use crate::context::Context;
-use crate::images::Images;
+use crate::images::ImageCache;
 use crate::inventory::Inventory;
 use crate::metrics::Metrics;
 use crate::nodes::Nodes;
@@ -19,7 +19,7 @@ pub(crate) struct Parts {
     pub(crate) nodes: Nodes,
     pub(crate) context: Context,
     pub(crate) inventory: Inventory,
-    pub(crate) images: Arc<Images>,
+    pub(crate) images: Arc<ImageCache>,
     pub(crate) registration: Registration,
     pub(crate) metrics: Metrics,
 }
@@ -32,7 +32,7 @@ impl Parts {
             nodes: Nodes::default(),
             context: Context::new(config.read_pull_secrets),
             inventory: Inventory::new(),
-            images: Arc::new(Images::new(client, config.read_pull_secrets.then(|| cluster.clone()))),
+            images: Arc::new(ImageCache::new(client, config.read_pull_secrets.then(|| cluster.clone()))),
             registration: Registration::new(Arc::clone(&config), cluster.clone())?,
             metrics: Metrics::new(),
             config,

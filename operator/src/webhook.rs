@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use imgcompat_scanner::kube::{Candidate, Fleet, Intent, Prospect, Review, Workloads, template_of};
+use imgcompat_scanner::kube::{Candidate, Fleet, Intent, Prospect, Review, Warning, Workloads, template_of};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
@@ -110,8 +110,9 @@ impl Webhook {
         if review.prospect == Prospect::Nowhere && is_current && !max_age.is_zero() {
             (review, is_current) = self.review(&candidate, &fleet, asker, Duration::ZERO).await?;
         }
+        let warning = review.warning.as_ref().map(Warning::for_admission);
         if self.parts.config.mode == Mode::Deny && review.prospect == Prospect::Nowhere && is_current {
-            return Some(Answer { outcome: Outcome::Denied, warning: review.warning, patch: None });
+            return Some(Answer { outcome: Outcome::Denied, warning, patch: None });
         }
 
         // Other controllers' pods come here one by one. A DaemonSet picks its nodes from the template.
@@ -123,7 +124,7 @@ impl Webhook {
             _ if is_patched && review.narrows() => Outcome::Placed,
             _ => Outcome::Passed,
         };
-        Some(Answer { outcome, warning: review.warning, patch })
+        Some(Answer { outcome, warning, patch })
     }
 
     fn is_wanted(&self, request: &Value, namespace: &str) -> bool {
@@ -155,7 +156,7 @@ impl Webhook {
         asker: Asker<'_>,
         max_age: Duration,
     ) -> Option<(Review, bool)> {
-        let (images, is_current) = self.parts.images.for_review(&candidate.images(), asker, max_age).await;
+        let (images, is_current) = self.parts.images.for_review(candidate.images(), asker, max_age).await;
         let intent = if self.parts.config.mode == Mode::Warn { Intent::Warn } else { Intent::Place };
         let candidate = Arc::clone(candidate);
         let fleet = Arc::clone(fleet);

@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use imgcompat_scanner::check::Checker;
+use imgcompat_scanner::kube::Fleet;
 use imgcompat_scanner::oci::Document;
 use imgcompat_scanner::report::{Policy, Status};
 use imgcompat_scanner::rules::Options;
+use imgcompat_scanner::source::Source;
 use imgcompat_scanner::text::matches_pattern;
 use imgcompat_scanner::{Error, ErrorKind};
 
@@ -46,8 +48,8 @@ impl Gate {
         options.host_process =
             self.config.gate_host_process.iter().any(|pattern| matches_pattern(pattern, &scope.name));
         let checker = self.checker.clone().with_options(options);
-        let checked = match checker.check_document(scope.writer(None), document.clone(), &self.config.gate_hosts).await
-        {
+        let source = Source::in_repository(scope.writer(None), document.clone());
+        let checked = match checker.check_image(&source, &Fleet::of_hosts(self.config.gate_hosts.clone())).await {
             Ok(checked) => checked,
             Err(error) if error.kind() == ErrorKind::NotAnImage => return Ok(None),
             Err(error) => return Err(error),
@@ -55,9 +57,11 @@ impl Gate {
 
         let image_name = scope.name_with(":", tag);
         let mut reasons = Vec::new();
-        for (host, report) in &checked.reports {
-            if Policy::default().status(report) != Status::Passed {
-                let reason = report.summary(&image_name, host);
+        for outcome in &checked {
+            if let Some(host) = outcome.host()
+                && Policy::default().status(outcome) != Status::Passed
+            {
+                let reason = outcome.report().summary(&image_name, host);
                 let decision = Decision::Refuse(refusal(&reason));
                 self.history.add(Event::now(format!("push of {image_name}"), host, &decision, reason.clone()));
                 reasons.push(reason);

@@ -4,7 +4,7 @@ use crate::oci::DecodeError;
 use crate::text::printable;
 
 /// Whose fault an [`Error`] is.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ErrorKind {
     /// The registry wants other credentials.

@@ -1,21 +1,23 @@
 //! Tells whether a container image runs on a given Windows or Linux host, and if not, why and what now.
 //!
-//! [`check::Checker`] does it in one call, as `examples/check.rs` shows, and [`report::Policy`] makes pass or fail of
-//! its reports. Below it, [`source`] reads an image from a registry, a layout, an archive or a Docker daemon, and the
-//! pure [`rules::check`] judges it against a [`host::Host`]:
+//! A [`Checker`] has one method for each question: an image, files such as Dockerfiles, an audit of Kubernetes
+//! workloads, and their patches. A check gives a list of [`Outcome`]s, and a [`Policy`] makes pass or fail of them.
+//! `docs/library.md` has an example of each.
 //!
+//! ```no_run
+//! use imgcompat_scanner::{Checker, Fleet, Reference};
+//!
+//! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
+//! let image: Reference = "example.azurecr.io/web:v1".parse()?;
+//! for outcome in Checker::default().check_image(&image, &Fleet::of_hosts(["ltsc2022".parse()?])).await? {
+//!     println!("{}", outcome.summary());
+//! }
+//! # Ok(())
+//! # }
 //! ```
-//! use imgcompat_scanner::report::{Code, Verdict};
-//! use imgcompat_scanner::{rules, source};
 //!
-//! let config = br#"{"os": "windows", "architecture": "amd64", "os.version": "10.0.18362.175"}"#;
-//! let image = source::image_from_json(config)?;
-//! let report = rules::check(&image, &"ltsc2019".parse()?, &rules::Options::default());
-//!
-//! assert_eq!(report.verdict, Verdict::Incompatible);
-//! assert_eq!(report.findings[0].code, Code::ImageNewerThanHost);
-//! # Ok::<(), Box<dyn std::error::Error>>(())
-//! ```
+//! Below it, [`source`] reads an image from a registry, a layout, an archive or a Docker daemon, and the pure
+//! [`rules::check`] judges it on a [`Host`].
 //!
 //! | Feature | What it adds |
 //! |---|---|
@@ -28,19 +30,16 @@
 pub mod check;
 #[cfg(feature = "cluster")]
 pub mod cluster;
-#[doc(hidden)]
 pub mod definitions;
 mod error;
 mod estimate;
 pub mod explain;
 mod flights;
 pub mod host;
-#[doc(hidden)]
 pub mod input;
 #[cfg(feature = "oci-client")]
 mod interop;
 pub mod kube;
-#[doc(hidden)]
 pub mod limits;
 pub mod oci;
 pub mod publish;
@@ -49,8 +48,12 @@ pub mod report;
 pub mod rules;
 pub mod source;
 mod suggest;
-#[doc(hidden)]
 pub mod text;
 mod yaml;
 
+pub use check::Checker;
 pub use error::{Error, ErrorKind};
+pub use host::Host;
+pub use kube::Fleet;
+pub use oci::Reference;
+pub use report::{Code, Finding, Outcome, Policy, Report};

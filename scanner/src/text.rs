@@ -93,7 +93,6 @@ pub fn root_cause(error: &(dyn Error + 'static)) -> String {
 }
 
 /// The candidate that `word` is most likely a mistyping of, if one is near enough.
-#[doc(hidden)]
 pub fn closest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     const MAX_LENGTH: usize = 100;
     if word.len() > MAX_LENGTH {

@@ -46,7 +46,7 @@ pub(crate) async fn run(mut args: Args, settings: &Settings) -> Result<Status, E
         Ok(index)
     };
     let index = check.await;
-    let policy = args.flags.policy.apply(&mut results, None, settings);
+    let policy = args.flags.policy.policy_for(&results, None, settings);
     release.finish(index, &results, &policy).await
 }
 

@@ -57,11 +57,11 @@ pub(crate) async fn run(args: Args, settings: &Settings) -> Result<Status, Error
     let Some(to) = &args.to else { return mender.show(settings).await };
     let release = args.write.release(to, "Wrote", &mender.client, &mender.reporter)?;
     release.steps.begin(format!("reading {}", args.image));
-    let (image, mut results) = match mender.mend(Depth::Layers).await {
+    let (image, results) = match mender.mend(Depth::Layers).await {
         Ok((image, results)) => (Ok(image), results),
         Err(error) => (Err(error), Vec::new()),
     };
-    let policy = args.policy.apply(&mut results, Some(&args.image), settings);
+    let policy = args.policy.policy_for(&results, Some(&args.image), settings);
     release.finish(image, &results, &policy).await
 }
 
@@ -95,14 +95,15 @@ impl Mender<'_> {
         let Some(fleet) = &self.fleet else { return Ok((mended, Vec::new())) };
         let mut rules = RuleArgs::default();
         rules.host_process = self.args.host_process;
-        let checked = rules.checker(&self.client).await?.check_source(&mended, &fleet.hosts()).await;
-        Ok((mended, outcomes(self.args.to.as_ref().unwrap_or(name), fleet, checked)))
+        let checker = rules.checker(&self.client).await?;
+        let results = outcomes(&checker, self.args.to.as_ref().unwrap_or(name), &mended, fleet).await;
+        Ok((mended, results))
     }
 
     /// A dry run with no destination, which needs no layers.
     async fn show(&self, settings: &Settings) -> Result<Status, Error> {
         let mut pushed = Pushed::new(&self.args.image);
-        let (image, mut results) = match self.mend(Depth::Labels).await {
+        let (image, results) = match self.mend(Depth::Labels).await {
             Ok(mended) => mended,
             Err(error) => {
                 // The next step of a pipeline reads the report whatever happened.
@@ -112,8 +113,8 @@ impl Mender<'_> {
                 return Err(error);
             }
         };
-        let policy = self.args.policy.apply(&mut results, None, settings);
-        let status = policy.overall(results.iter().map(|outcome| &outcome.report));
+        let policy = self.args.policy.policy_for(&results, None, settings);
+        let status = policy.overall(&results);
         if status == Status::Passed {
             pushed.outcome = PushOutcome::DryRun;
             pushed.digest = image.digest().cloned();

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use imgcompat_proxy::ByteSize;
-use imgcompat_scanner::check::{Checked, Checker, by_pool};
+use imgcompat_scanner::check::{Checker, Subject, unread};
 use imgcompat_scanner::kube::Fleet;
 use imgcompat_scanner::registry::Client;
 use imgcompat_scanner::rules::Options;
@@ -52,16 +52,11 @@ impl RuleArgs {
         Ok(fleet)
     }
 
-    pub(super) fn options(&self) -> Options {
+    pub(super) async fn checker(&self, client: &Client) -> Result<Checker, Error> {
         let mut options = Options::default();
         options.host_process = self.host_process;
-        options.today = Some(jiff::Timestamp::now().strftime("%F").to_string());
-        options
-    }
-
-    pub(super) async fn checker(&self, client: &Client) -> Result<Checker, Error> {
         let mut checker = Checker::new(client.clone())
-            .with_options(self.options())
+            .with_options(options)
             .with_depth(if self.deep { Depth::Layers } else { Depth::Labels })
             .with_progress(Arc::new(Bars::default()));
         if !self.no_suggest {
@@ -104,8 +99,12 @@ pub(super) fn locate(name: &str) -> Result<Location, Error> {
     Ok(location)
 }
 
-/// One outcome for each pool, and then for each other platform that the baseline served.
-pub(super) fn outcomes(name: &str, fleet: &Fleet, result: Result<Checked, Error>) -> Vec<Outcome> {
-    let reports = by_pool(fleet, result).into_iter();
-    reports.map(|on| Outcome::new(name, on.digest.as_ref(), on.host, on.pool, on.report)).collect()
+/// An image that cannot be read is reported with the others.
+pub(super) async fn outcomes(
+    checker: &Checker,
+    name: &str,
+    image: impl Into<Subject<'_>>,
+    fleet: &Fleet,
+) -> Vec<Outcome> {
+    checker.check_image(image.into().named(name), fleet).await.unwrap_or_else(|error| unread(name, fleet, &error))
 }

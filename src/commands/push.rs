@@ -40,6 +40,6 @@ pub(crate) async fn run(args: Args, settings: &Settings) -> Result<Status, Error
         Ok(image)
     };
     let image = check.await;
-    let policy = flags.policy.apply(&mut results, Some(destination), settings);
+    let policy = flags.policy.policy_for(&results, Some(destination), settings);
     release.finish(image, &results, &policy).await
 }

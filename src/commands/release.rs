@@ -121,7 +121,7 @@ impl Release<'_> {
     ) -> Result<Vec<Outcome>, Error> {
         self.steps.begin(format!("checking {name}"));
         let checker = rules.checker(client).await?.with_nodes_of(fleet);
-        Ok(outcomes(name, fleet, checker.check_source(image, &fleet.hosts()).await))
+        Ok(outcomes(&checker, name, image, fleet).await)
     }
 
     /// Writes `image` if there is one and its `outcomes` pass, and then writes the reports.
@@ -132,7 +132,7 @@ impl Release<'_> {
         policy: &Policy,
     ) -> Result<Status, Error> {
         let mut pushed = Pushed::new(self.name);
-        let mut status = policy.overall(outcomes.iter().map(|outcome| &outcome.report));
+        let mut status = policy.overall(outcomes);
         let result = match image {
             Ok(image) if status == Status::Passed => self.write(&image, &mut pushed).await,
             Ok(_) => Ok(()),

@@ -64,8 +64,8 @@ async fn warm(reference: &Reference, hosts: &[Host], client: &Client, mirror: &s
     if !warmed.cached.is_empty() {
         return Ok(Status::Passed);
     }
-    for (host, report) in &warmed.misses {
-        output::print(&format!("{BAD}✗{BAD:#} {}\n", report.summary(&reference.to_string(), host)))?;
+    for miss in &warmed.misses {
+        output::print(&format!("{BAD}✗{BAD:#} {}\n", miss.summary()))?;
     }
     Ok(Status::Failed)
 }

@@ -7,6 +7,7 @@ use std::io::{self, Write};
 use imgcompat_scanner::text::printable;
 
 use super::checkout::{Checkout, Place};
+use super::describe;
 use super::run::{Run, alert_text};
 
 struct Annotation {
@@ -52,15 +53,15 @@ fn annotations(run: &Run<'_>) -> impl Iterator<Item = Annotation> {
     let mut seen = HashSet::new();
     let of_alerts = run.alerts().filter_map(move |(outcome, finding)| {
         // Both services show only the first ten, so one fault on many hosts is marked once.
-        let is_new = seen.insert((outcome.subject(), outcome.position(), finding));
+        let is_new = seen.insert((describe::subject(outcome), describe::position(outcome), finding));
         if !is_new {
             return None;
         }
-        let position = outcome.position().and_then(|(file, line)| match checkout.place_of(file.as_ref())? {
+        let position = describe::position(outcome).and_then(|(file, line)| match checkout.place_of(file.as_ref())? {
             Place::Inside(parts) => Some((parts.join("/"), line)),
             Place::Outside(_) => Some((file.to_owned(), line)),
         });
-        let level = if run.policy.fails(finding) { "error" } else { "warning" };
+        let level = if run.policy.fails(outcome, finding) { "error" } else { "warning" };
         Some(Annotation { level, code: finding.code.name(), text: alert_text(outcome, finding), position })
     });
     let mut of_push = Vec::new();

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use imgcompat_scanner::report::{Finding, Verdict};
 
-use super::Outcome;
+use super::{Outcome, describe};
 
 /// The results of one image on the hosts where the same is wrong with it.
 pub(super) struct Group<'a> {
@@ -24,11 +24,11 @@ pub(super) enum Help {
 }
 
 impl Help {
-    pub(super) fn text(self, finding: &Finding) -> Option<&str> {
+    pub(super) fn text(self, finding: &Finding) -> Option<String> {
         match self {
-            Self::Shown => Some(&finding.help),
+            Self::Shown => Some(finding.help()),
             Self::Omitted => None,
-            Self::AsAbove => Some("as above"),
+            Self::AsAbove => Some("as above".into()),
         }
     }
 }
@@ -39,38 +39,36 @@ impl Group<'_> {
     }
 
     pub(super) fn headline(&self) -> String {
-        let headline = self.first.headline();
-        let first_host = &self.hosts[0];
-        let joint = if self.first.report.verdict == Verdict::Compatible { " and " } else { " or " };
-        match headline.strip_suffix(first_host) {
-            Some(start) => format!("{start}{}", self.hosts.join(joint)),
-            None => headline,
-        }
+        let joint = if self.first.report().verdict == Verdict::Compatible { " and " } else { " or " };
+        describe::headline(self.first, &self.hosts.join(joint))
     }
 }
 
 /// Groups `outcomes` by the findings that `is_shown` keeps, in the order of each group's first.
 pub(super) fn groups<'a>(
     outcomes: impl IntoIterator<Item = &'a Outcome>,
-    is_shown: impl Fn(&Finding) -> bool,
+    is_shown: impl Fn(&Outcome, &Finding) -> bool,
 ) -> Vec<Group<'a>> {
     let mut groups: Vec<Group<'a>> = Vec::new();
     let mut index_of = HashMap::new();
     let mut helps_given = HashSet::new();
     for outcome in outcomes {
-        let findings: Vec<&Finding> = outcome.report.findings.iter().filter(|finding| is_shown(finding)).collect();
-        let subject = (outcome.subject(), outcome.position());
-        let index = *index_of.entry((subject.clone(), findings.clone(), outcome.suggestions())).or_insert(groups.len());
+        let findings: Vec<&Finding> =
+            outcome.report().findings.iter().filter(|finding| is_shown(outcome, finding)).collect();
+        let subject = (describe::subject(outcome), describe::position(outcome));
+        let index = *index_of
+            .entry((subject.clone(), findings.clone(), describe::suggestions(outcome)))
+            .or_insert(groups.len());
         if let Some(group) = groups.get_mut(index) {
-            group.hosts.push(outcome.host_and_nodes());
+            group.hosts.push(describe::host_and_nodes(outcome));
             continue;
         }
 
         let mut with_help = Vec::new();
         for (position, finding) in findings.iter().enumerate() {
-            let comes_again = findings[position + 1..].iter().any(|later| later.help == finding.help);
-            let key = (subject.clone(), &finding.help);
-            let help = if finding.help.is_empty() || comes_again {
+            let comes_again = findings[position + 1..].iter().any(|later| later.remedies == finding.remedies);
+            let key = (subject.clone(), &finding.remedies);
+            let help = if finding.remedies.is_empty() || comes_again {
                 Help::Omitted
             } else if helps_given.contains(&key) {
                 Help::AsAbove
@@ -80,7 +78,7 @@ pub(super) fn groups<'a>(
             };
             with_help.push((*finding, help));
         }
-        groups.push(Group { first: outcome, hosts: vec![outcome.host_and_nodes()], findings: with_help });
+        groups.push(Group { first: outcome, hosts: vec![describe::host_and_nodes(outcome)], findings: with_help });
     }
     groups
 }

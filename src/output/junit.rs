@@ -2,11 +2,11 @@ use std::io::{self, Write};
 
 use imgcompat_scanner::text::escape_markup;
 
-use super::{Outcome, Policy, PushOutcome, Pushed, Run, Status};
+use super::{Outcome, Policy, PushOutcome, Pushed, Run, Status, describe};
 
 pub(super) fn render(&Run { outcomes, policy, pushed, .. }: &Run<'_>, out: &mut dyn Write) -> io::Result<()> {
     let statuses: Vec<Status> =
-        outcomes.iter().map(|outcome| policy.status(&outcome.report)).chain(pushed.map(status_of_push)).collect();
+        outcomes.iter().map(|outcome| policy.status(outcome)).chain(pushed.map(status_of_push)).collect();
     let count = |wanted| statuses.iter().filter(|status| **status == wanted).count();
     let totals = format!(
         r#"name="imgcompat" tests="{}" failures="{}" errors="{}""#,
@@ -22,27 +22,28 @@ pub(super) fn render(&Run { outcomes, policy, pushed, .. }: &Run<'_>, out: &mut 
 }
 
 fn case(outcome: &Outcome, policy: &Policy) -> String {
-    let findings = &outcome.report.findings;
+    let findings = &outcome.report().findings;
     let lines = findings.iter().flat_map(|finding| {
-        let help = (!finding.help.is_empty()).then(|| format!("help: {}", finding.help));
-        [format!("{}[{}]: {}", finding.severity, finding.code, finding.message)].into_iter().chain(help)
+        let help = (!finding.remedies.is_empty()).then(|| format!("help: {}", finding.help()));
+        [format!("{}[{}]: {}", finding.severity, finding.code, finding.message())].into_iter().chain(help)
     });
-    let lines = lines.chain(outcome.suggestions().into_iter().map(|suggestion| format!("try: {suggestion}")));
+    let lines = lines.chain(describe::suggestions(outcome).into_iter().map(|suggestion| format!("try: {suggestion}")));
     let details = lines.map(|line| escape_markup(&line)).collect::<Vec<_>>().join("\n");
-    let body = match findings.iter().find(|finding| policy.fails(finding)) {
+    let body = match findings.iter().find(|finding| policy.fails(outcome, finding)) {
         Some(first) => {
-            let element = if policy.status(&outcome.report) == Status::Unchecked { "error" } else { "failure" };
+            let element = if policy.status(outcome) == Status::Unchecked { "error" } else { "failure" };
             format!(
                 r#"<{element} type="{}" message="{}">{details}</{element}>"#,
                 first.code,
-                escape_markup(&first.message)
+                escape_markup(&first.message())
             )
         }
         // An image that could not be read has not passed, even where that is allowed.
         None if outcome.is_skipped() || outcome.is_unchecked() => format!(r#"<skipped message="{details}"/>"#),
         None => format!("<system-out>{details}</system-out>"),
     };
-    let (subject, host) = (escape_markup(&outcome.subject()), escape_markup(&outcome.host_and_nodes()));
+    let (subject, host) =
+        (escape_markup(&describe::subject(outcome)), escape_markup(&describe::host_and_nodes(outcome)));
     format!("    <testcase classname=\"{subject}\" name=\"{host}\">\n      {body}\n    </testcase>\n")
 }
 

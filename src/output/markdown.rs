@@ -2,9 +2,10 @@ use std::collections::HashMap;
 use std::io::{self, Write};
 
 use imgcompat_scanner::report::{Code, Finding, Severity};
+use imgcompat_scanner::text::printable;
 
+use super::describe::{self, noteworthy};
 use super::groups::groups;
-use super::outcome::noteworthy;
 use super::tally::tally;
 use super::text::mark;
 use super::{Outcome, Policy, Run};
@@ -36,15 +37,19 @@ fn results(outcomes: &[Outcome], policy: &Policy, out: &mut dyn Write) -> io::Re
     for (image, cells) in rows {
         writeln!(out, "{}", row(&image, cells.into_iter().map(cell).collect()))?;
     }
-    let is_shown = |finding: &Finding| finding.severity > Severity::Note || finding.code == Code::DownloadEstimate;
+    let is_shown =
+        |_: &Outcome, finding: &Finding| finding.severity > Severity::Note || finding.code == Code::DownloadEstimate;
     for group in groups(noteworthy(outcomes), is_shown) {
         let mut lines = vec![format!("\n### {} {}\n", mark(group.first).0, escaped(&group.headline()))];
         for (finding, help) in &group.findings {
-            lines.push(format!("- **{}** `{}`: {}", finding.severity, finding.code, escaped(&finding.message)));
-            lines.extend(help.text(finding).map(|help| format!("  - {}", escaped(help))));
-            lines.extend(finding.exception.as_ref().map(|reason| format!("  - Allowed: {}", escaped(reason))));
+            lines.push(format!("- **{}** `{}`: {}", finding.severity, finding.code, escaped(&finding.message())));
+            lines.extend(help.text(finding).map(|help| format!("  - {}", escaped(&help))));
+            let exception = policy.exception_for(group.first, finding).map(ToString::to_string);
+            lines.extend(exception.map(|reason| format!("  - Allowed: {}", escaped(&printable(&reason)))));
         }
-        lines.extend(group.first.suggestions().iter().map(|suggestion| format!("- **try** {}", escaped(suggestion))));
+        lines.extend(
+            describe::suggestions(group.first).iter().map(|suggestion| format!("- **try** {}", escaped(suggestion))),
+        );
         writeln!(out, "{}", lines.join("\n"))?;
     }
     Ok(())
@@ -60,7 +65,7 @@ impl<'a> Matrix<'a> {
     fn of(outcomes: &'a [Outcome]) -> Self {
         let (mut matrix, mut row_of) = (Self { hosts: Vec::new(), rows: Vec::new() }, HashMap::new());
         for outcome in outcomes {
-            let (host, subject) = (outcome.host_and_nodes(), outcome.subject());
+            let (host, subject) = (describe::host_and_nodes(outcome), describe::subject(outcome));
             let column = matrix.hosts.iter().position(|known| *known == host).unwrap_or_else(|| {
                 matrix.hosts.push(host);
                 matrix.hosts.len() - 1

@@ -2,12 +2,12 @@
 
 mod annotations;
 mod checkout;
+mod describe;
 mod groups;
 mod json;
 mod junit;
 mod lines;
 mod markdown;
-mod outcome;
 mod pushed;
 mod run;
 mod safe_json;
@@ -22,11 +22,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use anstyle::{AnsiColor, Style};
 use console::Term;
-pub(crate) use imgcompat_scanner::report::{Policy, Status};
+pub(crate) use imgcompat_scanner::report::{Outcome, Policy, Status};
 use imgcompat_scanner::text::printable;
 use imgcompat_scanner::{Error, ErrorKind};
 use lines::EditedLines;
-pub(crate) use outcome::{Answer, Outcome};
 pub(crate) use pushed::{PushOutcome, Pushed};
 pub(crate) use run::{Detail, Run};
 pub(crate) use safe_json::json_text;

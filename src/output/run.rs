@@ -4,7 +4,8 @@ use std::path::Path;
 
 use imgcompat_scanner::report::{Finding, Policy, Severity};
 
-use super::outcome::{Outcome, noteworthy};
+use super::Outcome;
+use super::describe::{self, noteworthy};
 use super::pushed::Pushed;
 
 pub(crate) struct Run<'a> {
@@ -26,18 +27,19 @@ impl Run<'_> {
     /// The errors and warnings that someone should act on, which excludes those that an exception covers.
     pub(super) fn alerts(&self) -> impl Iterator<Item = (&Outcome, &Finding)> {
         let findings = noteworthy(self.outcomes)
-            .flat_map(|outcome| outcome.report.findings.iter().map(move |finding| (outcome, finding)));
-        findings.filter(|(_, finding)| finding.severity > Severity::Note && !self.policy.allows(finding))
+            .flat_map(|outcome| outcome.report().findings.iter().map(move |finding| (outcome, finding)));
+        findings.filter(|(outcome, finding)| finding.severity > Severity::Note && !self.policy.allows(outcome, finding))
     }
 }
 
 /// An alert in full, for where it stands alone.
 pub(super) fn alert_text(outcome: &Outcome, finding: &Finding) -> String {
-    let mut text = format!("{}: {}", outcome.headline(), finding.message);
-    if !finding.help.is_empty() {
-        text += &format!(". Fix: {}", finding.help);
+    let mut text =
+        format!("{}: {}", describe::headline(outcome, &describe::host_and_nodes(outcome)), finding.message());
+    if !finding.remedies.is_empty() {
+        text += &format!(". Fix: {}", finding.help());
     }
-    if let Some(best) = outcome.suggestions().first() {
+    if let Some(best) = describe::suggestions(outcome).first() {
         text += &format!(". Try: {best}");
     }
     text

@@ -14,7 +14,7 @@ use url::Url;
 use super::checkout::{Checkout, Place};
 use super::run::{Run, alert_text};
 use super::safe_json::{Streamed, write_json};
-use super::{Outcome, Pushed};
+use super::{Outcome, Pushed, describe};
 
 #[derive(Serialize)]
 struct Log<Results> {
@@ -85,14 +85,14 @@ fn message(text: &str) -> Value {
 
 /// What stays the same about an alert from one commit to the next, while lines move, tags change and nodes come and go.
 fn identity(outcome: &Outcome, finding: &Finding) -> String {
-    let tagged = outcome.image.split('@').next().unwrap_or_default();
+    let tagged = outcome.image().split('@').next().unwrap_or_default();
     let untagged = match tagged.rsplit_once(':') {
         Some((name, tag)) if !tag.contains(['/', '\\']) => name,
         _ => tagged,
     };
-    let workload = outcome.workload_name().unwrap_or_default();
-    let container = outcome.workload.as_ref().map_or("", |(_, container)| &container.name);
-    let host = outcome.host.as_ref().map(|host| {
+    let workload = outcome.workload().map(describe::workload_name).unwrap_or_default();
+    let container = outcome.container().map_or("", |container| &container.name);
+    let host = outcome.host().map(|host| {
         let build = host.windows().map_or(0, |windows| windows.version.build);
         format!("{} {} {build}", host.os(), host.cpu.architecture())
     });
@@ -101,21 +101,21 @@ fn identity(outcome: &Outcome, finding: &Finding) -> String {
 }
 
 fn location(outcome: &Outcome, run: &Run<'_>, checkout: &Checkout) -> Value {
-    let own = outcome.position().and_then(|(file, line)| Some((checkout.place_of(file.as_ref())?, line)));
+    let own = describe::position(outcome).and_then(|(file, line)| Some((checkout.place_of(file.as_ref())?, line)));
     let stand_in = || stand_ins(outcome, run, checkout).iter().find_map(|file| Some((checkout.place_of(file)?, None)));
     // Code scanning refuses a result that is nowhere, so the last resort is the repository itself.
     let (uri, line) = own.or_else(stand_in).map_or((".".into(), None), |(place, line)| (uri(&place), line));
     json!({
         "physicalLocation": {"artifactLocation": {"uri": uri}, "region": {"startLine": line.unwrap_or(1).max(1)}},
-        "logicalLocations": [{"name": outcome.image, "kind": "resource"}],
+        "logicalLocations": [{"name": outcome.image(), "kind": "resource"}],
     })
 }
 
 /// Code scanning shows only what is in a file. These are the nearest ones for an image that no file names.
 fn stand_ins(outcome: &Outcome, run: &Run<'_>, checkout: &Checkout) -> Vec<PathBuf> {
     let mut files = Vec::new();
-    if outcome.workload.is_none() {
-        if let Ok(Location::Path { path, .. }) = outcome.image.parse() {
+    if outcome.workload().is_none() {
+        if let Ok(Location::Path { path, .. }) = outcome.image().parse() {
             files.extend([path.join("index.json"), path]);
         }
         files.push("Dockerfile".into());

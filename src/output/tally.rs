@@ -16,12 +16,12 @@ enum Counted {
 
 impl Counted {
     fn of(outcome: &Outcome, policy: &Policy) -> Self {
-        match policy.status(&outcome.report) {
+        match policy.status(outcome) {
             _ if outcome.is_skipped() => Self::NotJudged,
-            Status::Passed if policy.excuses(&outcome.report) => Self::Allowed,
+            Status::Passed if policy.excuses(outcome) => Self::Allowed,
             Status::Passed => Self::Passed,
             Status::Failed => Self::Failed,
-            _ => Self::Unchecked,
+            Status::Unchecked => Self::Unchecked,
         }
     }
 }
@@ -32,9 +32,9 @@ pub(super) fn tally(outcomes: &[Outcome], policy: &Policy) -> String {
     let mut workloads = HashMap::new();
     for outcome in outcomes {
         let counted = Counted::of(outcome, policy);
-        match &outcome.workload {
-            Some((pod, _)) => {
-                let worst = workloads.entry((&pod.file, &pod.kind, &pod.namespace, &pod.name)).or_insert(counted);
+        match outcome.workload() {
+            Some(workload) => {
+                let worst = workloads.entry(workload).or_insert(counted);
                 *worst = counted.max(*worst);
             }
             None => checks.push(counted),

@@ -1,12 +1,12 @@
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::io::{self, Write};
 
 use anstyle::Style;
 use imgcompat_scanner::report::{Choice, Code, Finding, Severity, Verdict};
 use imgcompat_scanner::text::printable;
 
+use super::describe::{self, noteworthy, variant_name};
 use super::groups::{Group, groups};
-use super::outcome::{noteworthy, variant_name};
 use super::tally::tally;
 use super::{AID, BAD, BOLD, DOUBTFUL, Detail, GOOD, Outcome, Policy, Run, Status};
 
@@ -18,12 +18,12 @@ pub(super) fn render(run: &Run<'_>, detail: Detail, out: &mut dyn Write) -> io::
     match detail {
         _ if outcomes.is_empty() && pushed.is_some() => Ok(()),
         Detail::Failures => {
-            let failed = noteworthy(outcomes).filter(|outcome| policy.status(&outcome.report) != Status::Passed);
-            blocks(&groups(failed, |finding| policy.fails(finding)), policy, out)
+            let failed = noteworthy(outcomes).filter(|outcome| policy.status(outcome) != Status::Passed);
+            blocks(&groups(failed, |outcome, finding| policy.fails(outcome, finding)), policy, out)
         }
         Detail::Usual => usual(outcomes, policy, out),
         Detail::Everything => {
-            blocks(&groups(outcomes, |_| true), policy, out)?;
+            blocks(&groups(outcomes, |_, _| true), policy, out)?;
             writeln!(out, "\n{BOLD}{}{BOLD:#}", tally(outcomes, policy))
         }
     }
@@ -39,23 +39,24 @@ fn blocks(groups: &[Group<'_>], policy: &Policy, out: &mut dyn Write) -> io::Res
 }
 
 fn usual(outcomes: &[Outcome], policy: &Policy, out: &mut dyn Write) -> io::Result<()> {
-    let is_audit = outcomes.iter().any(Outcome::is_of_audit);
+    let is_audit = outcomes.iter().any(describe::is_of_audit);
     if outcomes.len() == 1 && !is_audit {
-        return blocks(&groups(outcomes, |finding| !is_routine(finding)), policy, out);
+        return blocks(&groups(outcomes, |_, finding| !is_routine(finding)), policy, out);
     }
 
     if !is_audit {
         writeln!(out, "{}", overview(outcomes))?;
     }
-    let is_own = |finding: &Finding| !is_routine(finding) && !is_general(finding);
+    let is_own = |_: &Outcome, finding: &Finding| !is_routine(finding) && !is_general(finding);
     for group in groups(noteworthy(outcomes), is_own) {
         writeln!(out, "{}", block(&group, policy))?;
     }
-    let findings = outcomes.iter().flat_map(|outcome| &outcome.report.findings);
-    let note = |finding: &Finding| format!("{AID}note[{}]{AID:#}: {}\n", finding.code, finding.message);
-    // Added one by one, since `collect` would first hold every repeat.
-    let mut notes = BTreeSet::new();
-    notes.extend(findings.filter(|finding| is_general(finding)).map(note));
+    let findings = outcomes.iter().flat_map(|outcome| &outcome.report().findings);
+    let note = |finding: &Finding| format!("{AID}note[{}]{AID:#}: {}\n", finding.code, finding.message());
+    // Added one by one, since `collect` would make room for every repeat.
+    let mut general = HashSet::new();
+    general.extend(findings.filter(|finding| is_general(finding)));
+    let notes: BTreeSet<String> = general.into_iter().map(note).collect();
     writeln!(out, "{}{BOLD}{}{BOLD:#}", String::from_iter(notes), tally(outcomes, policy))
 }
 
@@ -71,9 +72,9 @@ fn is_general(finding: &Finding) -> bool {
 
 /// A mark, its colour, and a word for it.
 pub(super) fn mark(outcome: &Outcome) -> (&'static str, Style, &'static str) {
-    match outcome.report.verdict {
+    match outcome.report().verdict {
         _ if outcome.is_unchecked() => ("!", BAD, "not checked"),
-        Verdict::Compatible if outcome.is_over_budget() => ("✗", BAD, "over the budget"),
+        Verdict::Compatible if outcome.report().has(Code::DownloadOverBudget) => ("✗", BAD, "over the budget"),
         Verdict::Compatible if has_warning(outcome) => ("✓", DOUBTFUL, "with a warning"),
         Verdict::Compatible => ("✓", GOOD, "compatible"),
         Verdict::Unknown => ("?", DOUBTFUL, "unknown"),
@@ -84,7 +85,7 @@ pub(super) fn mark(outcome: &Outcome) -> (&'static str, Style, &'static str) {
 /// Each image, and under it a line for each host.
 fn overview(outcomes: &[Outcome]) -> String {
     let rows: Vec<(String, String)> =
-        outcomes.iter().map(|outcome| (outcome.host_and_nodes(), result(outcome))).collect();
+        outcomes.iter().map(|outcome| (describe::host_and_nodes(outcome), result(outcome))).collect();
     let widest_host = rows.iter().map(|(host, _)| host.chars().count()).max().unwrap_or(0);
     let widest_result = rows.iter().map(|(_, result)| result.chars().count()).max().unwrap_or(0);
     let is_aligned = "  ✓ ".chars().count() + widest_host + 2 + widest_result <= PAGE_WIDTH;
@@ -92,7 +93,7 @@ fn overview(outcomes: &[Outcome]) -> String {
     let mut text = String::new();
     let mut last_subject = None;
     for (outcome, (host, result)) in outcomes.iter().zip(rows) {
-        let subject = outcome.subject();
+        let subject = describe::subject(outcome);
         if last_subject.as_ref() != Some(&subject) {
             text += &format!("{BOLD}{subject}{BOLD:#}\n");
         }
@@ -109,25 +110,25 @@ fn result(outcome: &Outcome) -> String {
     let (_, _, word) = mark(outcome);
     let Some(choice) = chosen(outcome) else { return word.to_owned() };
     let mut parts = vec![format!("runs {}", variant_name(&choice.platform))];
-    parts.extend(outcome.download().map(|download| format!("pulls {download}")));
-    if has_warning(outcome) || outcome.is_over_budget() {
+    parts.extend(describe::download(outcome).map(|download| format!("pulls {download}")));
+    if has_warning(outcome) || outcome.report().has(Code::DownloadOverBudget) {
         parts.push(word.to_owned());
     }
     parts.join(", ")
 }
 
 fn chosen(outcome: &Outcome) -> Option<&Choice> {
-    outcome.report.selected.as_ref().filter(|_| outcome.report.verdict == Verdict::Compatible)
+    outcome.report().selected.as_ref().filter(|_| outcome.report().verdict == Verdict::Compatible)
 }
 
 fn has_warning(outcome: &Outcome) -> bool {
-    outcome.report.findings.iter().any(|finding| finding.severity == Severity::Warning)
+    outcome.report().findings.iter().any(|finding| finding.severity == Severity::Warning)
 }
 
 fn block(group: &Group<'_>, policy: &Policy) -> String {
     let (mark, style, _) = mark(group.first);
     let mut lines = vec![format!("{style}{mark}{style:#} {}", group.headline())];
-    if let Some((file, line)) = group.first.position() {
+    if let Some((file, line)) = describe::position(group.first) {
         lines.push(format!("  at {}{}", printable(file), line.map(|line| format!(":{line}")).unwrap_or_default()));
     }
     if let Some(choice) = chosen(group.first)
@@ -135,7 +136,7 @@ fn block(group: &Group<'_>, policy: &Policy) -> String {
     {
         let digest = choice.digest.as_ref().map(|digest| format!(" at {}", digest.short())).unwrap_or_default();
         lines.push(format!("  variant: {}{digest}", choice.platform));
-        lines.extend(group.first.download().map(|download| format!("  download: {download}")));
+        lines.extend(describe::download(group.first).map(|download| format!("  download: {download}")));
     }
     for (finding, help) in &group.findings {
         let style = match finding.severity {
@@ -143,11 +144,13 @@ fn block(group: &Group<'_>, policy: &Policy) -> String {
             Severity::Warning => DOUBTFUL,
             Severity::Note => AID,
         };
-        let allowed = if policy.allows(finding) { " (allowed)" } else { "" };
-        lines.push(format!("  {style}{}[{}]{style:#}{allowed}: {}", finding.severity, finding.code, finding.message));
+        let allowed = if policy.allows(group.first, finding) { " (allowed)" } else { "" };
+        lines.push(format!("  {style}{}[{}]{style:#}{allowed}: {}", finding.severity, finding.code, finding.message()));
         lines.extend(help.text(finding).map(|help| format!("  {AID}help{AID:#}: {help}")));
-        lines.extend(finding.exception.as_ref().map(|reason| format!("  {AID}exception{AID:#}: {reason}")));
+        let exception = policy.exception_for(group.first, finding).map(ToString::to_string);
+        lines.extend(exception.map(|reason| format!("  {AID}exception{AID:#}: {}", printable(&reason))));
     }
-    lines.extend(group.first.suggestions().iter().map(|suggestion| format!("  {AID}try{AID:#}: {suggestion}")));
+    lines
+        .extend(describe::suggestions(group.first).iter().map(|suggestion| format!("  {AID}try{AID:#}: {suggestion}")));
     lines.join("\n") + "\n"
 }

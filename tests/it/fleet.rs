@@ -170,21 +170,19 @@ fn a_pod_is_judged_only_where_it_can_land() {
 #[test]
 fn the_selector_that_is_suggested_cures_the_pod() {
     let cluster = Cluster::new();
-    for (platforms, suggestion, selector) in [
-        (&["linux/amd64"][..], r#"{kubernetes.io/os: "linux"}"#, json!({"kubernetes.io/os": "linux"})),
-        (&[LTSC2019, LTSC2022], r#"{kubernetes.io/os: "windows"}"#, json!({"kubernetes.io/os": "windows"})),
-        (
-            &[LTSC2022],
-            &format!(r#"{{kubernetes.io/os: "windows", {BUILD}: "10.0.20348"}}"#),
-            json!({"kubernetes.io/os": "windows", BUILD: "10.0.20348"}),
-        ),
-    ] {
+    for platforms in [&["linux/amd64"][..], &[LTSC2019, LTSC2022], &[LTSC2022]] {
         let image = cluster.image("app", platforms);
-        cluster
-            .check(&[pod("p", &[&image], json!({}))], &["--nodes", "nodes.json"])
-            .exits(1)
-            .says(&[&format!("nodeSelector: {suggestion}")]);
-        cluster.check(&[pod("p", &[&image], json!({"nodeSelector": selector}))], &["--nodes", "nodes.json"]).succeeds();
+        let check = |flags: &[&str]| {
+            cluster.check(&[pod("p", &[&image], json!({}))], &[&["--nodes", "nodes.json"], flags].concat())
+        };
+        let patch = check(&["--patch"]).succeeds().json()["spec"].take();
+        let help = check(&[]).exits(1).stdout;
+        // The help is YAML on one line, which is JSON but for its quotes and spaces.
+        let bare = |text: &str| text.replace(['"', ' '], "");
+        for field in ["nodeSelector", "affinity"] {
+            assert_has(&bare(&help), &[&bare(&format!("`{field}:{}`", patch[field]))]);
+        }
+        cluster.check(&[pod("p", &[&image], patch)], &["--nodes", "nodes.json"]).succeeds();
     }
     let everywhere = cluster.image("everywhere", &["linux/amd64", LTSC2019, LTSC2022]);
     cluster

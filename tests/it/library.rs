@@ -1,41 +1,40 @@
 //! The scanner as a library, as a server with several tenants would use it.
 
 #[allow(dead_code, reason = "its `main` is not called here")]
-#[path = "../../scanner/examples/check.rs"]
+#[path = "../../scanner/examples/library.rs"]
 mod example;
 
-use std::collections::HashMap;
-use std::time::Duration;
+use std::path::Path;
 
 use futures_util::future::join_all;
-use imgcompat_scanner::check::{Checked, Checker};
-use imgcompat_scanner::host::Host;
-use imgcompat_scanner::kube::{Audit, Fleet, Node, Workloads};
+use imgcompat_scanner::check::Checker;
+use imgcompat_scanner::kube::{Audit, Fleet, PullSecret, Workloads};
 use imgcompat_scanner::oci::{Document, Reference};
 use imgcompat_scanner::publish::Destination;
 use imgcompat_scanner::registry::Client;
-use imgcompat_scanner::report::{Code, Policy, Status, Verdict};
-use imgcompat_scanner::rules::Options;
+use imgcompat_scanner::report::{Code, Fact, Outcome, Policy, Remedy, Status, Verdict};
 use imgcompat_scanner::source::{Depth, Location, Source};
 use imgcompat_scanner::{Error, ErrorKind};
 use serde_json::json;
 
 use crate::credentials::docker_config;
-use crate::support::binary::Sandbox;
+use crate::support::binary::{Sandbox, files_in};
 use crate::support::images::*;
-use crate::support::registry::{Act, Auth, Gate, Registry, Reply};
-use crate::support::{RUNTIME, assert_has, eventually};
+use crate::support::kubernetes::{node_of, workload};
+use crate::support::registry::{Act, Auth, Registry, Reply};
+use crate::support::{RUNTIME, assert_has};
 
-fn hosts(names: &[&str]) -> Vec<Host> {
-    names.iter().map(|name| name.parse().unwrap()).collect()
+fn fleet(hosts: &[&str]) -> Fleet {
+    Fleet::of_hosts(hosts.iter().map(|name| name.parse().unwrap()))
 }
 
-fn check(checker: &Checker, name: &str, host: &str) -> Result<Checked, Error> {
-    RUNTIME.block_on(checker.check(&name.parse().unwrap(), &hosts(&[host])))
+fn check(checker: &Checker, name: &str, host: &str) -> Result<Outcome, Error> {
+    let reference: Reference = name.parse().unwrap();
+    Ok(RUNTIME.block_on(checker.check_image(&reference, &fleet(&[host])))?.remove(0))
 }
 
 fn verdict(checker: &Checker, name: &str, host: &str) -> Verdict {
-    check(checker, name, host).unwrap().reports[0].1.verdict
+    check(checker, name, host).unwrap().report().verdict
 }
 
 fn secret(registry: &Registry, user: &str, password: &str) -> Vec<u8> {
@@ -43,42 +42,99 @@ fn secret(registry: &Registry, user: &str, password: &str) -> Vec<u8> {
 }
 
 fn tenant(checker: &Checker, registry: &Registry, user: &str, password: &str) -> Checker {
-    checker.with_pull_secrets(&[(format!("the secret of {user}"), secret(registry, user, password))])
+    let content = secret(registry, user, password);
+    checker.with_pull_secrets(&[PullSecret { namespace: user.into(), name: "login".into(), content }])
 }
 
 #[test]
-fn the_example_checks_an_image_in_a_registry() {
-    let registry = Registry::with(&Image::index_of(&["linux/amd64", LTSC2022]));
-    let answer = |host| RUNTIME.block_on(example::answer(&registry.name("app:v1"), host)).unwrap();
-    assert_has(&answer("ltsc2022"), &["app:v1 runs on Windows Server 2022"]);
-    assert_has(&answer("ltsc2019"), &["does not run on Windows Server 2019", "image-newer-than-host"]);
+fn the_pages_examples_are_the_programs() {
+    let program = crate::docs::page("scanner/examples/library.rs").replace("pub(crate) ", "");
+    let examples = crate::docs::blocks(&crate::docs::page("docs/library.md"), "rust");
+    assert_eq!(examples.len(), 7);
+    for example in examples {
+        assert!(program.contains(&example), "{example}");
+    }
 }
 
 #[test]
-fn one_call_gives_a_report_for_each_host_in_order() {
+fn each_example_gives_its_answer() {
     let index = Image::index_of(&["linux/amd64", LTSC2022]);
-    let reference = Registry::with(&index).name("app:v1").parse().unwrap();
-    let hosts = hosts(&["ltsc2019", "linux/amd64", "ltsc2025"]);
-    let checked = RUNTIME.block_on(Checker::default().check(&reference, &hosts)).unwrap();
+    let (name, checker) = (Registry::with(&index).name("app:v1"), Checker::default());
+    assert_has(&example::platforms(index.bytes.to_vec()).unwrap().join(" "), &["linux/amd64", LTSC2022]);
+    assert_eq!(["10.0.17763.1039", "ltsc2019"].map(example::release_name), [Some("Windows Server 2019"), None]);
 
-    assert_eq!(checked.digest.unwrap().as_str(), index.digest);
-    let statuses: Vec<_> =
-        checked.reports.iter().map(|(host, report)| (host, Policy::default().status(report))).collect();
-    assert_eq!(statuses, [(&hosts[0], Status::Failed), (&hosts[1], Status::Passed), (&hosts[2], Status::Passed)]);
+    let summary = |host| RUNTIME.block_on(example::check_image(&checker, &name, host)).unwrap()[0].summary();
+    assert_has(&summary("ltsc2022"), &["app:v1 runs on Windows Server 2022"]);
+    assert_has(&summary("ltsc2019"), &["does not run on Windows Server 2019", "image-newer-than-host"]);
+
+    let (dockerfile, hosts) = (format!("FROM {name}\n"), fleet(&["ltsc2019", "ltsc2022"]));
+    let outcomes = RUNTIME.block_on(example::check_dockerfile(&checker, dockerfile.as_bytes(), &hosts)).unwrap();
+    let [failure] = &example::failures(&outcomes)[..] else { panic!("{outcomes:?}") };
+    assert_has(failure, &["Windows Server 2019", "built on ltsc2019 in FROM"]);
+
+    let yaml = workload("Deployment", "web", &[&name], json!({})).to_string();
+    let nodes = json!([node_of("old", LTSC2019), node_of("new", LTSC2022)]).to_string();
+    let outcomes = RUNTIME.block_on(example::audit(&checker, yaml.as_bytes(), nodes.as_bytes())).unwrap();
+    assert_has(&example::failures(&outcomes).join("\n"), &["built on Windows Server 2022", "NotIn", "10.0.17763"]);
+    let patches = RUNTIME.block_on(example::patches(&checker, yaml.as_bytes())).unwrap();
+    assert_has(&patches.concat(), &[r#""kind":"Deployment""#, "NotIn", "10.0.17763"]);
+}
+
+#[test]
+fn one_call_gives_facts_and_remedies_for_each_host_in_order() {
+    let index = Image::index_of(&["linux/amd64", LTSC2022]);
+    let reference: Reference = Registry::with(&index).name("app:v1").parse().unwrap();
+    let fleet = fleet(&["ltsc2019", "linux/amd64", "ltsc2025"]);
+    let outcomes = RUNTIME.block_on(Checker::default().check_image(&reference, &fleet)).unwrap();
+
+    assert_eq!(outcomes[0].digest().unwrap().as_str(), index.digest);
+    assert_eq!(Vec::from_iter(outcomes.iter().filter_map(Outcome::host).cloned()), fleet.hosts());
+    let statuses: Vec<_> = outcomes.iter().map(|outcome| Policy::default().status(outcome)).collect();
+    assert_eq!(statuses, [Status::Failed, Status::Passed, Status::Passed]);
+    let finding = outcomes[0].report().first_error().unwrap();
+    assert!(matches!(&*finding.fact, Fact::Newer { nearest, .. } if nearest.os_version.as_deref() == Some(LTSC2022)));
+    assert_eq!(finding.remedies[0], Remedy::AddVariant("ltsc2019"));
+}
+
+/// Each module of the scanner may import only those before it.
+#[test]
+fn imports_run_one_way() {
+    let order = "limits text oci error flights input host report rules explain yaml kube definitions registry interop \
+                 cluster source publish suggest estimate check";
+    let rank = |module: &str| order.split_whitespace().position(|name| name == module);
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("scanner/src");
+    for file in files_in(&root) {
+        let own = file.strip_prefix(&root).unwrap().iter().next().unwrap().to_str().unwrap().trim_end_matches(".rs");
+        if own == "lib" || file.ends_with("tests.rs") {
+            continue;
+        }
+        let own_rank = rank(own).unwrap_or_else(|| panic!("{own} has no place in the order"));
+        let text = std::fs::read_to_string(&file).unwrap();
+        let code = String::from_iter(text.lines().filter(|line| !line.trim_start().starts_with("//")));
+        for path in code.split("crate::").skip(1) {
+            let names = match path.strip_prefix('{') {
+                Some(list) => list.split('}').next().unwrap(),
+                None => path.split(|c: char| !c.is_alphanumeric()).next().unwrap(),
+            };
+            for name in names.split(',').map(str::trim).filter(|name| !name.starts_with("Error")) {
+                assert!(rank(name).is_some_and(|other| other <= own_rank), "{} imports {name}", file.display());
+            }
+        }
+    }
 }
 
 #[test]
 fn many_tenants_at_once_read_each_part_once_and_each_asks_for_itself() {
     let index = Image::index_of(&[LTSC2019, LTSC2022]);
     let registry = Registry::with(&index);
-    let (checker, reference, hosts) =
-        (Checker::default(), registry.name("app:v1").parse().unwrap(), hosts(&["ltsc2022"]));
+    let (checker, fleet) = (Checker::default(), fleet(&["ltsc2022"]));
+    let reference: Reference = registry.name("app:v1").parse().unwrap();
     let tenants: Vec<_> = (0..20).map(|number| tenant(&checker, &registry, &format!("user{number}"), "pw")).collect();
 
     // Each tenant asks three times, and those three share one question too.
-    let checks = tenants.iter().cycle().take(60).map(|tenant| tenant.check(&reference, &hosts));
+    let checks = tenants.iter().cycle().take(60).map(|tenant| tenant.check_image(&reference, &fleet));
     for checked in RUNTIME.block_on(join_all(checks)) {
-        assert_eq!(checked.unwrap().reports[0].1.verdict, Verdict::Compatible);
+        assert_eq!(checked.unwrap()[0].report().verdict, Verdict::Compatible);
     }
     let fetched = [registry.count("GET", "/manifests/"), registry.count("GET", "/blobs/")];
     assert_eq!((fetched, registry.count("HEAD", "/manifests/v1")), ([3, 2], 19));
@@ -93,7 +149,7 @@ fn a_moved_tag_shows_at_once_and_a_missing_variant_is_looked_for_again() {
     let index = Image::index_of(&[LTSC2022]);
     registry.put("app:v1", &index);
     registry.script(Act::status(404).on("GET", &index.children[0].digest));
-    assert_eq!(check(&checker, &name, "ltsc2022").unwrap().reports[0].1.findings[0].code, Code::VariantMissing);
+    assert_eq!(check(&checker, &name, "ltsc2022").unwrap().report().findings[0].code, Code::VariantMissing);
     registry.always(Act::Normally);
     assert_eq!(verdict(&checker, &name, "ltsc2022"), Verdict::Compatible);
 }
@@ -120,7 +176,7 @@ fn what_one_tenant_has_read_is_not_told_to_another() {
         // Bob lists Alice's variant in an index of his own, and then has his tag announce her digest.
         registry.put("other:v1", &Image { children: Vec::new(), ..index.clone() });
         let checked = check(&bob, &registry.name("other:v1"), "ltsc2022").unwrap();
-        assert_eq!(checked.reports[0].1.findings[0].code, Code::VariantMissing);
+        assert_eq!(checked.report().findings[0].code, Code::VariantMissing);
         let announced = Act::with_header(200, "docker-content-digest", &index.children[0].digest);
         registry.script(announced.on("HEAD", "/other/"));
         assert_eq!(check(&bob, &registry.name("other:v1"), "ltsc2022").unwrap_err().kind(), ErrorKind::NotFound);
@@ -138,21 +194,6 @@ fn what_one_tenant_has_read_is_not_told_to_another() {
 }
 
 #[test]
-fn a_read_that_misses_the_deadline_finishes_in_the_background() {
-    let (index, gate) = (Image::index_of(&[LTSC2022]), Gate::closed());
-    let (registry, checker) = (Registry::with(&index), Checker::default());
-    let name = registry.name("app:v1");
-    registry.script(Act::PauseAfter(1, gate.clone()).on("GET", "/manifests/v1"));
-
-    let error = check(&checker.clone().with_deadline(Duration::from_millis(10)), &name, "ltsc2022").unwrap_err();
-    assert_eq!((error.kind(), &*error.to_string()), (ErrorKind::Unavailable, "the image was not read within 10ms"));
-    gate.open();
-    eventually("the config is read with nobody waiting", || registry.count("GET", "/blobs/") == 1);
-    assert_eq!(verdict(&checker, &name, "ltsc2022"), Verdict::Compatible);
-    assert_eq!([registry.count("GET", "/manifests/"), registry.count("GET", "/blobs/")], [2, 1]);
-}
-
-#[test]
 fn a_document_that_is_not_stored_is_checked_against_its_repository_and_never_the_cache() {
     let index = Image::index_of(&[LTSC2022]);
     let (registry, checker) = (Registry::with(&index), Checker::default());
@@ -162,11 +203,12 @@ fn a_document_that_is_not_stored_is_checked_against_its_repository_and_never_the
 
     let check_as = |client: Client| {
         let root = Document::decode(index.bytes.clone(), None, None).unwrap();
-        RUNTIME.block_on(checker.check_document(client.repository(&reference).unwrap(), root, &hosts(&["ltsc2022"])))
+        let source = Source::in_repository(client.repository(&reference).unwrap(), root);
+        RUNTIME.block_on(checker.check_image(&source, &fleet(&["ltsc2022"])))
     };
     assert_eq!(check_as(Client::default()).unwrap_err().kind(), ErrorKind::Unauthorized);
     let alice = Client::default().with_pull_secrets(&[(String::new(), secret(&registry, "alice", "one"))]);
-    assert_eq!(check_as(alice).unwrap().reports[0].1.verdict, Verdict::Compatible);
+    assert_eq!(check_as(alice).unwrap()[0].report().verdict, Verdict::Compatible);
 }
 
 #[test]
@@ -174,7 +216,7 @@ fn an_image_in_fifty_namespaces_is_read_once_with_each_namespaces_own_secret() {
     let index = Image::index_of(&["linux/amd64"]);
     let registry = Registry::with(&index);
     registry.make_private("app", "team", "right");
-    let (mut workloads, mut secrets) = (Workloads::default(), HashMap::new());
+    let (mut workloads, mut secrets) = (Workloads::default(), Vec::new());
     for number in 0..50 {
         let mut pod =
             crate::fleet::pod("web", &[&registry.name("app:v1")], json!({"imagePullSecrets": [{"name": "login"}]}));
@@ -183,15 +225,15 @@ fn an_image_in_fifty_namespaces_is_read_once_with_each_namespaces_own_secret() {
         // Ten different texts of a good login, and two namespaces that share a bad one.
         let mut content = secret(&registry, "team", if number < 48 { "right" } else { "wrong" });
         content.extend(" ".repeat(if number < 48 { number % 10 } else { 0 }).bytes());
-        secrets.insert((format!("ns{number}"), "login".to_owned()), content);
+        secrets.push(PullSecret { namespace: format!("ns{number}"), name: "login".into(), content });
     }
-    let fleet = Fleet::new(hosts(&["linux/amd64"]).into_iter().map(Node::from_host).collect());
-    let audit = Audit::new(&workloads, &fleet, None, Options::default());
+    let fleet = fleet(&["linux/amd64"]);
+    let audit = Audit::new(&workloads, &fleet);
     let results = RUNTIME.block_on(Checker::default().audit(&audit, &secrets));
 
-    let failed: Vec<_> = results.iter().filter(|result| result.report.verdict != Verdict::Compatible).collect();
-    assert_eq!((results.len(), failed.len(), &*failed[0].pod.namespace), (50, 2, "ns48"));
-    assert!(!failed[1].report.findings[0].message.contains("ns48"));
+    let failed: Vec<_> = results.iter().filter(|result| result.report().verdict != Verdict::Compatible).collect();
+    assert_eq!((results.len(), failed.len(), &*failed[0].workload().unwrap().namespace), (50, 2, "ns48"));
+    assert!(!failed[1].report().findings[0].message().contains("ns48"));
     assert_eq!([registry.count("GET", &index.children[0].digest), registry.count("GET", "/blobs/")], [1, 1]);
     assert!(registry.count("HEAD", "/manifests/") <= 11);
 }

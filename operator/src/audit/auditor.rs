@@ -4,7 +4,8 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use imgcompat_scanner::kube::{Fleet, Pool};
+use imgcompat_scanner::host::Pool;
+use imgcompat_scanner::kube::Fleet;
 use jiff::Timestamp;
 use tokio::sync::watch;
 

@@ -3,14 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use imgcompat_scanner::kube::{Audit, Candidate, Fleet, ImageKey, Intent, PodResult, Prospect, Workloads};
-use imgcompat_scanner::report::{Code, Verdict};
+use imgcompat_scanner::kube::{Audit, Candidate, Fleet, ImageKey, Images, Intent, Prospect, Workloads};
+use imgcompat_scanner::report::{Code, Outcome, Verdict};
 use imgcompat_scanner::rules::Options;
 use imgcompat_scanner::text::printable;
 use serde_json::Value;
 
 use super::report::{Judged, State};
-use crate::images::Found;
 use crate::inventory::Workload;
 use crate::object::why_too_large;
 use crate::parts::Parts;
@@ -48,12 +47,12 @@ impl Judge<'_> {
             Ok(workloads) => workloads,
             Err(error) => return Judged { state: State::Unknown, message: error.to_string(), ..judged },
         };
-        let audit = Audit::new(&workloads, self.fleet, None, Options::default());
+        let audit = Audit::new(&workloads, self.fleet);
         // The stamps are taken first. If an image changes in between, the workload is only judged once more.
         judged.images = audit.images().into_iter().map(|key| (key.clone(), self.parts.images.stamp(&key))).collect();
         let Some(found) = self.found(&judged.images) else { return judged };
 
-        let results = audit.run(&found);
+        let results = audit.run(&found, &Options::default());
         judged.verdicts = self.verdicts(&results);
         judged.has_lost_a_pool = before.is_some_and(|before| has_lost_a_pool(before, &judged));
         let Some(worst) = results.iter().min_by_key(|result| state_of(result)) else { return judged };
@@ -62,29 +61,29 @@ impl Judge<'_> {
         if may_be_placed && self.webhook_cures(&judged.name, &members, &context, &found) {
             judged.state = State::Placed;
         } else if judged.state != State::Passing {
-            judged.code = worst.report.findings.first().map(|finding| finding.code);
+            judged.code = worst.report().findings.first().map(|finding| finding.code);
             judged.message = message(worst, &results);
         }
         judged
     }
 
-    fn found(&self, keys: &[(ImageKey, u64)]) -> Option<Found> {
+    fn found(&self, keys: &[(ImageKey, u64)]) -> Option<Images> {
         keys.iter().map(|(key, _)| Some((key.clone(), self.parts.images.known(key)?))).collect()
     }
 
-    fn verdicts(&self, results: &[PodResult<'_>]) -> Vec<(Arc<str>, Verdict)> {
+    fn verdicts(&self, results: &[Outcome]) -> Vec<(Arc<str>, Verdict)> {
         let mut worst = BTreeMap::new();
         for result in results {
-            let Some(pool) = result.pool else { continue };
-            let Some(index) = self.fleet.pools().iter().position(|other| std::ptr::eq(other, pool)) else { continue };
+            let Some(pool) = result.pool() else { continue };
+            let Some(index) = self.fleet.pools().iter().position(|other| Arc::ptr_eq(other, pool)) else { continue };
             let verdict = worst.entry(index).or_insert(Verdict::Compatible);
-            *verdict = result.report.verdict.min(*verdict);
+            *verdict = result.report().verdict.min(*verdict);
         }
         worst.into_iter().map(|(index, verdict)| (Arc::clone(&self.pools[index].0), verdict)).collect()
     }
 
     /// Whether only templates fail, and the pods that are made from them will be placed well.
-    fn webhook_cures(&self, name: &Name, members: &[Value], context: &[Value], found: &Found) -> bool {
+    fn webhook_cures(&self, name: &Name, members: &[Value], context: &[Value], found: &Images) -> bool {
         if !self.parts.config.places_in(&name.namespace) || &*name.kind == "DaemonSet" {
             return false;
         }
@@ -97,18 +96,16 @@ impl Judge<'_> {
         let Ok(rest) = Workloads::of_objects(members.iter().filter(|member| !is_cured(member)).chain(context)) else {
             return false;
         };
-        let results = Audit::new(&rest, self.fleet, None, Options::default()).run(found);
+        let results = Audit::new(&rest, self.fleet).run(found, &Options::default());
         results.iter().all(|result| state_of(result) != State::Failing)
     }
 }
 
-fn state_of(result: &PodResult<'_>) -> State {
-    match result.report.verdict {
+fn state_of(result: &Outcome) -> State {
+    match result.report().verdict {
         Verdict::Compatible => State::Passing,
         Verdict::Incompatible => State::Failing,
-        _ if result.report.findings.iter().any(|finding| finding.code == Code::PodUnschedulable) => {
-            State::Unschedulable
-        }
+        _ if result.report().has(Code::PodUnschedulable) => State::Unschedulable,
         _ => State::Unknown,
     }
 }
@@ -124,19 +121,19 @@ fn has_lost_a_pool(before: &Judged, now: &Judged) -> bool {
     has_same_images && failing.any(|(pool, _)| had_run(pool) || (before.has_lost_a_pool && !has_gained))
 }
 
-fn message(worst: &PodResult<'_>, results: &[PodResult<'_>]) -> String {
-    let image = printable(&worst.container.image);
-    let Some(finding) = worst.report.findings.first() else { return String::new() };
-    let headline = match &worst.host {
-        Some(host) => format!("{image} {} {}", worst.report.verdict.phrase(), host.name()),
+fn message(worst: &Outcome, results: &[Outcome]) -> String {
+    let image = printable(worst.image());
+    let Some(finding) = worst.report().findings.first() else { return String::new() };
+    let headline = match worst.host() {
+        Some(host) => format!("{image} {} {}", worst.report().verdict.phrase(), host.name()),
         None => image.into_owned(),
     };
-    let with_remedy = |remedy: &str| format!("{headline}: {}. Fix: {remedy} [{}]", finding.message, finding.code);
+    let with_remedy = |remedy: &str| format!("{headline}: {}. Fix: {remedy} [{}]", finding.message(), finding.code);
 
     // A pod on the wrong OS was rarely meant to run there, so the selector is the likelier remedy.
-    let mut findings = results.iter().flat_map(|result| &result.report.findings);
+    let mut findings = results.iter().flat_map(|result| &result.report().findings);
     let selector = findings.find(|other| other.code == Code::PodNeedsSelector && finding.code == Code::OsMismatch);
-    let mut message = with_remedy(&selector.unwrap_or(finding).help);
+    let mut message = with_remedy(&selector.unwrap_or(finding).help());
     if message.len() > MAX_MESSAGE_BYTES {
         message = with_remedy("`imgcompat check --cluster` tells how");
         message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));

@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex};
 use directory::{Directory, Listing};
 use imgcompat_scanner::Error;
 use imgcompat_scanner::host::{Host, Runtime, System};
-use imgcompat_scanner::kube::{Node, parse_nodes};
+use imgcompat_scanner::kube::{Node, NodeList};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::config::{Config, NodeRange};
@@ -67,10 +67,13 @@ pub(crate) struct Nodes {
 
 impl Nodes {
     pub(crate) fn new(config: &Config) -> Result<Self, Error> {
-        let from_file = config
-            .nodes
-            .as_ref()
-            .map(|path| Watched::file(path, |bytes| parse_nodes(bytes).map(Directory::of), Unusable::KeepLast));
+        let from_file = config.nodes.as_ref().map(|path| {
+            Watched::file(
+                path,
+                |bytes| NodeList::parse(bytes).map(|list| Directory::of(list.nodes)),
+                Unusable::KeepLast,
+            )
+        });
         Ok(Self {
             ranges: config.ranges.clone(),
             from_file: from_file.transpose()?,

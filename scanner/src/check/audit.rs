@@ -1,17 +1,20 @@
-//! Reads the images that an audit needs.
+//! Reads the images of Kubernetes workloads, for an audit or for patches.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
 
-use futures_util::{StreamExt, stream};
+use futures_util::future::BoxFuture;
+use futures_util::{FutureExt, StreamExt, stream};
+use indexmap::IndexMap;
 
 use super::Checker;
-use super::extras::Subject;
+use super::checker::label;
 use crate::Error;
 use crate::host::Host;
-use crate::kube::{Audit, ImageKey, PodResult};
-use crate::report::Code;
-use crate::rules::{self, Image};
+use crate::kube::{Audit, Fleet, ImageKey, Images, Intent, Manifests, Patch, PodResult, PullSecret};
+use crate::report::{Code, Outcome};
+use crate::rules::{self, Image, ImageName, Options};
+use crate::suggest::Failure;
 
 const IMAGES_AT_ONCE: usize = 32;
 /// For other tags, in one audit. An upgrade can break every image of a cluster at once.
@@ -19,44 +22,60 @@ const MAX_SEARCHES: usize = 200;
 const SEARCHES_AT_ONCE: usize = 16;
 const SEARCHES_TIMEOUT: Duration = Duration::from_secs(30);
 
-type Images = HashMap<ImageKey, Result<Image, Error>>;
-
-/// The `dockerconfigjson` of each pull secret, by namespace and name.
-type Secrets = HashMap<(String, String), Vec<u8>>;
-
 impl Checker {
-    /// Reads every image of `audit`, each with its own pod's pull secrets, and runs it. `secrets` has their
-    /// `dockerconfigjson` by namespace and name. One that is missing there is passed over.
-    pub async fn audit<'a>(
-        &self,
-        audit: &Audit<'a>,
-        secrets: &HashMap<(String, String), Vec<u8>>,
-    ) -> Vec<PodResult<'a>> {
-        audit.for_every_pod(self.audit_samples(audit, secrets).await)
+    /// One outcome for each container on each pool that its pod can land in. Each image is read with those of
+    /// `secrets` that its own pod names. An image that cannot be read is an outcome too.
+    pub fn audit<'a>(&'a self, audit: &'a Audit<'_>, secrets: &'a [PullSecret]) -> BoxFuture<'a, Vec<Outcome>> {
+        async move {
+            let secrets = Secrets::of(secrets);
+            let options = self.options_for(ImageName::Unknown, &[]);
+            let images = self.read_images(audit.images(), &secrets, &audit.hosts()).await;
+            let mut of_samples = audit.judge_samples(&images, &options);
+            let reads = Reads { checker: self, audit, images: &images, secrets: &secrets, options: &options };
+            reads.add_suggestions(of_samples.iter_mut().flatten().collect()).await;
+            for result in of_samples.iter_mut().flatten() {
+                let Some(Ok(image)) = images.get(&audit.image_of(result)) else { continue };
+                if let Some(Ok(pool)) = result.pool.map(|pool| &pool.host) {
+                    self.estimator.add_to(&mut result.report, &self.reader, image, pool).await;
+                }
+            }
+            audit.outcomes(of_samples)
+        }
+        .boxed()
     }
 
-    /// As [`Self::audit`], for only one of the pods that are alike. [`Audit::spread`] tells the others.
-    #[doc(hidden)]
-    pub async fn audit_samples<'a>(&self, audit: &Audit<'a>, secrets: &Secrets) -> Vec<PodResult<'a>> {
-        let images = self.read_images(audit.images(), secrets, &audit.hosts()).await;
-        let mut results = audit.run_on_samples(&images);
-        self.add_suggestions(audit, &images, secrets, &mut results).await;
-        for result in &mut results {
-            let (key, _) = audit.source_of(result);
-            if let (Some(Ok(image)), Some(Ok(pool))) = (images.get(&key), result.pool.map(|pool| &pool.host)) {
-                self.extras.estimate(&self.reader, image, pool, &mut result.report).await;
+    /// What the operator's webhook would add to each object of `manifests`. A patch comes from the images, so `fleet`
+    /// may be empty. It gives the warnings, and the taints of each OS.
+    pub fn patch<'a>(
+        &'a self,
+        manifests: &'a Manifests,
+        fleet: &'a Fleet,
+        secrets: &'a [PullSecret],
+    ) -> BoxFuture<'a, Vec<Patch>> {
+        async move {
+            let images = self.read_images(manifests.images(), &Secrets::of(secrets), &[]).await;
+            let mut patches = Vec::new();
+            for candidate in manifests.candidates() {
+                let review = candidate.review(&images, fleet, Intent::Place);
+                let merge_patch = candidate.merge_patch(&review);
+                patches.push(Patch {
+                    name: candidate.name(),
+                    prospect: review.prospect,
+                    warning: review.warning,
+                    merge_patch,
+                });
             }
+            patches
         }
-        results
+        .boxed()
     }
 
     /// Reads what is needed to judge each of `keys` on `hosts`, or on any host if there are none.
-    #[doc(hidden)]
-    pub async fn read_images(&self, keys: BTreeSet<ImageKey>, secrets: &Secrets, hosts: &[Host]) -> Images {
+    async fn read_images(&self, keys: BTreeSet<ImageKey>, secrets: &Secrets<'_>, hosts: &[Host]) -> Images {
         // One secret is often copied into many namespaces. Equal credentials get equal answers, so they ask once.
         let mut groups: BTreeMap<_, Vec<ImageKey>> = BTreeMap::new();
         for key in keys {
-            let contents: Vec<&Vec<u8>> = key.pull_secrets.iter().filter_map(|name| secrets.get(name)).collect();
+            let contents: Vec<&[u8]> = secrets.for_image(&key).iter().map(|secret| &secret.content[..]).collect();
             groups.entry((key.image.clone(), contents)).or_default().push(key);
         }
         let reads: Vec<_> = groups.into_values().map(|keys| self.read_group(keys, secrets, hosts)).collect();
@@ -64,85 +83,87 @@ impl Checker {
         read.into_iter().flatten().collect()
     }
 
-    /// Searches once for each image and host, however many pods share them.
-    async fn add_suggestions(
-        &self,
-        audit: &Audit<'_>,
-        images: &Images,
-        secrets: &Secrets,
-        results: &mut [PodResult<'_>],
-    ) {
-        let mut index_of = HashMap::new();
-        let mut groups: Vec<Vec<&mut PodResult<'_>>> = Vec::new();
-        for result in results.iter_mut().filter(|result| self.extras.wants_suggestions(&result.report)) {
-            result.report.suggestions = Some(Vec::new());
-            let (key, options) = audit.source_of(result);
-            let index = *index_of.entry((key, result.host.clone(), options.host_process)).or_insert(groups.len());
-            match groups.get_mut(index) {
-                Some(group) => group.push(result),
-                None => groups.push(vec![result]),
-            }
-        }
-        // Where a selector cures the pod, another tag is the lesser need.
-        let has_selector_cure = |result: &&mut PodResult<'_>| {
-            result.report.findings.iter().any(|finding| finding.code == Code::PodNeedsSelector)
-        };
-        groups.sort_by_key(|group| group.iter().all(has_selector_cure));
-
-        let mut searches = Vec::new();
-        for group in groups.iter_mut().take(MAX_SEARCHES) {
-            searches.push(self.suggest_for(group, audit, images, secrets));
-        }
-        let searches = stream::iter(searches).buffer_unordered(SEARCHES_AT_ONCE).collect::<()>();
-        tokio::time::timeout(SEARCHES_TIMEOUT, searches).await.ok();
-    }
-
-    async fn suggest_for(
-        &self,
-        group: &mut [&mut PodResult<'_>],
-        audit: &Audit<'_>,
-        images: &Images,
-        secrets: &Secrets,
-    ) {
-        let Some((first, others)) = group.split_first_mut() else { return };
-        let (key, options) = audit.source_of(first);
-        let (Some(Ok(image)), Some(host)) = (images.get(&key), &first.host) else { return };
-        let checker = self.with_pull_secrets(&named_secrets(&key, secrets, true));
-        let judge = |image: &Image| rules::check(image, host, &options);
-        let subject = Subject { name: Some(&key.image), image, host, judge: &judge };
-        self.extras.suggest(&checker.reader, subject, &mut first.report).await;
-        for other in others {
-            other.report.suggestions.clone_from(&first.report.suggestions);
-        }
-    }
-
     /// `keys` name one image, with secrets of the same content.
     async fn read_group(
         &self,
         keys: Vec<ImageKey>,
-        secrets: &Secrets,
+        secrets: &Secrets<'_>,
         hosts: &[Host],
     ) -> Vec<(ImageKey, Result<Image, Error>)> {
         let Some(first) = keys.first() else { return Vec::new() };
-        let named = named_secrets(first, secrets, keys.len() > 1);
+        let mut checker = Box::new(self.clone());
+        checker.reader = self.reader.with_secrets(&secrets.labelled(first, keys.len() > 1));
         // A workload's image is in a registry, whatever file happens to share its name.
         let image = match first.image.parse() {
-            // Boxed, so that the reads that await their turn do not each hold the room of a running one.
-            Ok(reference) => Box::pin(self.with_pull_secrets(&named).image(&reference, hosts)).await,
+            Ok(reference) => checker.read_image(&reference, hosts).await,
             Err(error) => Err(Error::from(error)),
         };
         keys.into_iter().map(|key| (key, image.clone())).collect()
     }
 }
 
-/// Each with its name for errors. An error that several pods are shown must not name one pod's namespace.
-fn named_secrets(key: &ImageKey, secrets: &Secrets, is_shared: bool) -> Vec<(String, Vec<u8>)> {
-    let mut named = Vec::new();
-    for secret @ (namespace, name) in &key.pull_secrets {
-        let Some(content) = secrets.get(secret) else { continue };
-        let label =
-            if is_shared { "the pod's pull secret".to_owned() } else { format!("the Secret {namespace}/{name}") };
-        named.push((label, content.clone()));
+/// An audit whose images have been read.
+struct Reads<'r, 'a> {
+    checker: &'r Checker,
+    audit: &'r Audit<'a>,
+    images: &'r Images,
+    secrets: &'r Secrets<'r>,
+    options: &'r Options,
+}
+
+impl Reads<'_, '_> {
+    /// Searches once for each image and host, however many pods share them.
+    async fn add_suggestions(&self, results: Vec<&mut PodResult<'_>>) {
+        let mut groups: IndexMap<_, Vec<&mut PodResult<'_>>> = IndexMap::new();
+        for result in results {
+            if self.checker.suggester_for(&result.report).is_some() {
+                result.report.suggestions = Some(Vec::new());
+                let key = (self.audit.image_of(result), result.host.clone(), result.pod.spec.host_process);
+                groups.entry(key).or_default().push(result);
+            }
+        }
+        let mut groups: Vec<_> = groups.into_values().collect();
+        // Where a selector cures the pod, another tag is the lesser need.
+        groups.sort_by_key(|group| group.iter().all(|result| result.report.has(Code::PodNeedsSelector)));
+
+        let mut searches = Vec::new();
+        for group in groups.iter_mut().take(MAX_SEARCHES) {
+            searches.push(self.suggest_for(group));
+        }
+        let searches = stream::iter(searches).buffer_unordered(SEARCHES_AT_ONCE).collect::<()>();
+        tokio::time::timeout(SEARCHES_TIMEOUT, searches).await.ok();
     }
-    named
+
+    async fn suggest_for(&self, group: &mut [&mut PodResult<'_>]) {
+        let Some((first, others)) = group.split_first_mut() else { return };
+        let (key, options) = (self.audit.image_of(first), first.pod.options(self.options));
+        let (Some(Ok(image)), Some(host)) = (self.images.get(&key), &first.host) else { return };
+        let Some(suggester) = self.checker.suggester_for(&first.report) else { return };
+        let reader = self.checker.reader.with_secrets(&self.secrets.labelled(&key, true));
+        let judge = |image: &Image| rules::check(image, host, &options);
+        suggester.add_to(&mut first.report, &reader, Some(&key.image), Failure { image, host, judge: &judge }).await;
+        for other in others {
+            other.report.suggestions.clone_from(&first.report.suggestions);
+        }
+    }
+}
+
+/// Pull secrets by namespace and name.
+struct Secrets<'a>(HashMap<(String, String), &'a PullSecret>);
+
+impl<'a> Secrets<'a> {
+    fn of(secrets: &'a [PullSecret]) -> Self {
+        Self(secrets.iter().map(|secret| ((secret.namespace.clone(), secret.name.clone()), secret)).collect())
+    }
+
+    /// The kubelet too goes on without a secret that is missing.
+    fn for_image(&self, key: &ImageKey) -> Vec<&'a PullSecret> {
+        key.pull_secrets.iter().filter_map(|name| self.0.get(name).copied()).collect()
+    }
+
+    /// Each with its name for errors. An error that several pods are shown must not name one pod's namespace.
+    fn labelled(&self, key: &ImageKey, is_shared: bool) -> Vec<(String, Vec<u8>)> {
+        let name = |secret: &PullSecret| if is_shared { "the pod's pull secret".to_owned() } else { label(secret) };
+        self.for_image(key).into_iter().map(|secret| (name(secret), secret.content.clone())).collect()
+    }
 }

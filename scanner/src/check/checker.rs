@@ -1,21 +1,21 @@
 use std::fmt;
 use std::sync::Arc;
-use std::time::Duration;
 
-use futures_util::future::join_all;
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
 
-use super::Checked;
-use super::extras::{Extras, Subject};
-use crate::estimate::NodeImages;
+use crate::Error;
+use crate::estimate::{Estimator, NodeImages};
 use crate::host::Host;
-use crate::kube::Fleet;
-use crate::oci::{Digest, Document, Reference};
-use crate::registry::{Client, Repository};
-use crate::report::{Fact, Report, Severity};
+use crate::kube::{Fleet, PullSecret};
+use crate::oci::Reference;
+use crate::registry::Client;
+use crate::report::{Finding, Report, Severity, Verdict};
 use crate::rules::{self, Audience, Image, ImageName, Options};
-use crate::source::{Depth, Location, MAX_BYTES, PartCache, Progress, Reader, Scans, Source, read_for_hosts};
+use crate::source::{Depth, MAX_BYTES, PartCache, Progress, Reader, Scans, Source, confirmed_digest, read_for_hosts};
 use crate::suggest::Suggester;
-use crate::{Error, ErrorKind};
 
 /// Reads images and judges them.
 ///
@@ -24,26 +24,16 @@ use crate::{Error, ErrorKind};
 /// [`Self::with_pull_secrets`]. Every check first asks the registry with the caller's own credentials. So a tag is
 /// never stale, and nothing that was read for one tenant is told to another who may not read it.
 ///
-/// ```no_run
-/// use imgcompat_scanner::check::Checker;
-///
-/// # async fn example() -> Result<(), Box<dyn std::error::Error>> {
-/// let checked = Checker::default().check(&"example.azurecr.io/web:v1".parse()?, &["ltsc2022".parse()?]).await?;
-/// for (host, report) in &checked.reports {
-///     println!("{}", report.summary("web:v1", host));
-/// }
-/// # Ok(())
-/// # }
-/// ```
+/// Each question has one method: [`Self::check_image`], [`Self::check_files`], [`Self::audit`] and [`Self::patch`].
 #[derive(Clone)]
 pub struct Checker {
     pub(super) reader: Reader,
-    pub(super) extras: Extras,
+    suggester: Option<Arc<Suggester>>,
+    pub(super) estimator: Estimator,
     scans: Scans,
     options: Options,
-    depth: Depth,
-    baseline: Option<Arc<Image>>,
-    deadline: Option<Duration>,
+    pub(super) depth: Depth,
+    pub(super) baseline: Option<Arc<Image>>,
     progress: Arc<dyn Progress>,
 }
 
@@ -57,7 +47,7 @@ impl Default for Checker {
 impl fmt::Debug for Checker {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut fields = f.debug_struct("Checker");
-        fields.field("options", &self.options).field("depth", &self.depth).field("deadline", &self.deadline);
+        fields.field("options", &self.options).field("depth", &self.depth);
         fields.finish_non_exhaustive()
     }
 }
@@ -67,18 +57,17 @@ impl Checker {
     pub fn new(client: Client) -> Self {
         Self {
             reader: Reader { client, identity: None, cache: Arc::new(PartCache::new(MAX_BYTES)) },
-            extras: Extras::default(),
+            suggester: None,
+            estimator: Estimator::default(),
             scans: Scans::new(),
             options: Options::default(),
             depth: Depth::Labels,
             baseline: None,
-            deadline: None,
             progress: Arc::new(()),
         }
     }
 
     /// Starts an empty cache of this size for manifests, and as much for configs.
-    #[doc(hidden)]
     #[must_use]
     pub fn with_cache_bytes(mut self, max_bytes: u64) -> Self {
         self.reader.cache = Arc::new(PartCache::new(max_bytes));
@@ -104,13 +93,6 @@ impl Checker {
         Self { baseline: Some(Arc::new(baseline)), ..self }
     }
 
-    /// Gives up on an image after `deadline`, with [`ErrorKind::Unavailable`]. A read by reference goes on in the
-    /// background, so that the next check finds its parts in the cache.
-    #[must_use]
-    pub fn with_deadline(self, deadline: Duration) -> Self {
-        Self { deadline: Some(deadline), ..self }
-    }
-
     /// Tells `progress` how the downloads of layers are going.
     #[must_use]
     pub fn with_progress(self, progress: Arc<dyn Progress>) -> Self {
@@ -118,132 +100,100 @@ impl Checker {
     }
 
     /// On each failure, also looks in the image's repository for tags that pass. That takes about 20 requests and
-    /// 10 seconds at most, beyond any deadline, and never changes a verdict.
+    /// 10 seconds at most, and never changes a verdict.
     #[must_use]
     pub fn with_suggestions(mut self) -> Self {
-        self.extras.suggester = Some(Arc::new(Suggester::new()));
+        self.suggester = Some(Arc::new(Suggester::new()));
         self
     }
 
     /// Estimates downloads as if every node held `image`, which reports call `name`. It adds to earlier ones.
     #[must_use]
     pub fn with_cached(mut self, name: &str, image: Image) -> Self {
-        self.extras.cached.push(Arc::new((name.to_owned(), image)));
+        self.estimator.cached.push(Arc::new((name.to_owned(), image)));
         self
     }
 
     /// Estimates downloads by the images that the nodes of `fleet` report. Those are read once, with the logins of
     /// whichever clone first needs them, so this is not for a checker that tenants share.
-    #[doc(hidden)]
     #[must_use]
     pub fn with_nodes_of(mut self, fleet: &Fleet) -> Self {
-        self.extras.node_images = Arc::new(NodeImages::of(fleet));
+        self.estimator.node_images = Arc::new(NodeImages::of(fleet));
         self
     }
 
     /// Also fails an image whose pull would download more than `bytes`.
     #[must_use]
     pub fn with_max_download(mut self, bytes: u64) -> Self {
-        self.extras.max_download = Some(bytes);
+        self.estimator.max_download = Some(bytes);
         self
     }
 
-    /// A clone that first tries these `dockerconfigjson` documents, each with a name for error messages.
-    /// They replace any pull secrets that this one has.
+    /// A clone that tries `secrets` before its own logins. They replace any pull secrets that this one has.
     #[must_use]
-    pub fn with_pull_secrets(&self, secrets: &[(String, Vec<u8>)]) -> Self {
-        let digests: String = secrets.iter().map(|(_, content)| Digest::of(content).to_string()).collect();
-        let identity = Some(Digest::of(digests.as_bytes()));
-        let reader = Reader { client: self.reader.client.with_pull_secrets(secrets), identity, ..self.reader.clone() };
-        Self { reader, ..self.clone() }
+    pub fn with_pull_secrets(&self, secrets: &[PullSecret]) -> Self {
+        let labelled = |secret: &PullSecret| (label(secret), secret.content.clone());
+        Self { reader: self.reader.with_secrets(&Vec::from_iter(secrets.iter().map(labelled))), ..self.clone() }
     }
 
-    /// Checks the image at `reference` on each of `hosts`, or if there are none, on the platforms that it was built
-    /// for. A reference never names a local file, so it may come from anyone.
+    /// Reads what the rules need in order to judge `reference` on `hosts`, or on any host if there are none. This is
+    /// for a caller that keeps images, and judges them itself.
+    pub fn read_image<'a>(
+        &'a self,
+        reference: &'a Reference,
+        hosts: &'a [Host],
+    ) -> BoxFuture<'a, Result<Image, Error>> {
+        async move {
+            let repository = self.reader.client.repository(reference)?;
+            let (root, parts) = self.reader.cache.open(reference, &repository, &self.reader.identity).await?;
+            let image = read_for_hosts(&parts, &root, self.hosts_to_read(hosts)).await?;
+            self.deepen(image, &Source::in_repository(repository.clone(), root), &self.own_scans(), hosts).await
+        }
+        .boxed()
+    }
+
+    /// Whether `reference` still leads to `image`, and these credentials may still read it. That takes one `HEAD`.
     ///
     /// # Errors
     ///
-    /// The image could not be read in time, or is no image. One that does not run is a report, never an error.
-    pub async fn check(&self, reference: &Reference, hosts: &[Host]) -> Result<Checked, Error> {
-        self.check_as(&reference.to_string(), reference, hosts).await
-    }
-
-    /// As [`Self::check`]. `written` is what `reference` was parsed from, which may have a tag beside its digest.
-    #[doc(hidden)]
-    pub async fn check_as(&self, written: &str, reference: &Reference, hosts: &[Host]) -> Result<Checked, Error> {
-        let image = self.image(reference, hosts).await?;
-        Ok(self.judge(ImageName::Registry(reference.to_string()), Some(written), &image, hosts).await)
-    }
-
-    /// As [`Self::check`], for an image that may also be in a layout, an archive or a Docker daemon.
-    pub async fn check_location(&self, location: &Location, hosts: &[Host]) -> Result<Checked, Error> {
-        if let Location::Registry(reference) = location {
-            return self.check(reference, hosts).await;
+    /// Only a failure that may pass. After any other the answer is no, and a new read tells why.
+    pub fn is_unchanged<'a>(
+        &'a self,
+        reference: &'a Reference,
+        image: &'a Image,
+    ) -> BoxFuture<'a, Result<bool, Error>> {
+        async move {
+            let digest = confirmed_digest(&self.reader.client.repository(reference)?, &reference.version).await?;
+            Ok(digest.is_some() && digest.as_ref() == image.digest())
         }
-        let read =
-            async { self.read_source(&Source::open(location, &self.reader.client, self.depth).await?, hosts).await };
-        Ok(self.judge(location.image_name(), None, &self.within_deadline(read).await?, hosts).await)
-    }
-
-    /// As [`Self::check`], for an image that is already open, so that what is checked is what gets copied.
-    pub async fn check_source(&self, source: &Source, hosts: &[Host]) -> Result<Checked, Error> {
-        let image = self.within_deadline(self.read_source(source, hosts)).await?;
-        let written = if let ImageName::Registry(name) = &source.name { Some(name.as_str()) } else { None };
-        Ok(self.judge(source.name.clone(), written, &image, hosts).await)
-    }
-
-    /// As [`Self::check`], for a top document that is not stored yet, and whose other parts are in `repository`.
-    /// Holding a document proves no right to its parts, so the cache is not used.
-    pub async fn check_document(
-        &self,
-        repository: Repository,
-        root: Document,
-        hosts: &[Host],
-    ) -> Result<Checked, Error> {
-        let checker = Self { scans: Scans::new(), ..self.clone() };
-        checker.check_source(&Source::in_repository(repository, root), hosts).await
-    }
-
-    /// Reads what the rules need in order to judge `reference` on `hosts`, or on any host if there are none.
-    pub async fn image(&self, reference: &Reference, hosts: &[Host]) -> Result<Image, Error> {
-        if self.deadline.is_none() {
-            return self.read_reference(reference, hosts).await;
-        }
-        let checker = self.clone();
-        let reference = reference.clone();
-        let hosts = hosts.to_vec();
-        // A task of its own, which outlives the deadline.
-        let read = tokio::spawn(async move { checker.read_reference(&reference, &hosts).await });
-        self.within_deadline(async { read.await? }).await
-    }
-
-    async fn read_reference(&self, reference: &Reference, hosts: &[Host]) -> Result<Image, Error> {
-        let repository = self.reader.client.repository(reference)?;
-        let (root, parts) = self.reader.cache.open(reference, &repository, &self.reader.identity).await?;
-        let image = read_for_hosts(&parts, &root, self.hosts_to_read(hosts)).await?;
-        self.deepen(image, &Source::in_repository(repository.clone(), root), hosts).await
-    }
-
-    async fn read_source(&self, source: &Source, hosts: &[Host]) -> Result<Image, Error> {
-        self.deepen(source.image(self.hosts_to_read(hosts)).await?, source, hosts).await
+        .boxed()
     }
 
     /// A baseline brings in hosts of its own, so then every variant is read.
-    fn hosts_to_read<'a>(&self, hosts: &'a [Host]) -> &'a [Host] {
+    pub(super) fn hosts_to_read<'a>(&self, hosts: &'a [Host]) -> &'a [Host] {
         if self.baseline.is_some() { &[] } else { hosts }
     }
 
-    async fn deepen(&self, mut image: Image, source: &Source, hosts: &[Host]) -> Result<Image, Error> {
+    pub(super) fn own_scans(&self) -> Scans {
+        self.scans.for_identity(self.reader.identity.clone())
+    }
+
+    pub(super) async fn deepen(
+        &self,
+        mut image: Image,
+        source: &Source,
+        scans: &Scans,
+        hosts: &[Host],
+    ) -> Result<Image, Error> {
         if self.depth == Depth::Layers {
-            let scans = self.scans.for_identity(self.reader.identity.clone());
             let hosts = self.hosts_to_judge(&image, hosts);
-            source.open_layers_with(&scans, &mut image, &hosts, &self.options, &*self.progress).await?;
+            source.open_layers(scans, &mut image, &hosts, &self.options, &*self.progress).await?;
         }
         Ok(image)
     }
 
     /// Every host that may get a report, whether it was named or not.
-    fn hosts_to_judge(&self, image: &Image, named: &[Host]) -> Vec<Host> {
+    pub(super) fn hosts_to_judge(&self, image: &Image, named: &[Host]) -> Vec<Host> {
         match &self.baseline {
             Some(baseline) => named.iter().cloned().chain(rules::implied_hosts(baseline)).collect(),
             None if named.is_empty() => rules::implied_hosts(image).into_iter().collect(),
@@ -254,50 +204,20 @@ impl Checker {
     pub(super) fn options_for(&self, name: ImageName, hosts: &[Host]) -> Options {
         let mut options = self.options.clone();
         options.audience = Audience { name, hosts: hosts.to_vec() };
-        options.today.get_or_insert_with(|| jiff::Timestamp::now().strftime("%F").to_string());
+        options.today.get_or_insert_with(|| TimeZone::UTC.to_datetime(Timestamp::now()).date());
         options
     }
 
-    /// `written` is the image's reference, if it is in a registry.
-    async fn judge(&self, name: ImageName, written: Option<&str>, image: &Image, hosts: &[Host]) -> Checked {
-        let options = self.options_for(name, hosts);
-        let is_on_own_platforms = hosts.is_empty() && self.baseline.is_none();
-        let on = |host: Host| {
-            let report = rules::check(image, &host, &options);
-            (host, report)
-        };
-        let mut reports: Vec<_> = match &self.baseline {
-            Some(baseline) => rules::compare_with_baseline(image, baseline, hosts, &options),
-            None => self.hosts_to_judge(image, hosts).into_iter().map(on).collect(),
-        };
-        if self.depth == Depth::Layers && image.is_fragment {
-            let why = "the entrypoint was to be checked, and a lone JSON file has no layers";
-            let help = "name the image in its registry, layout or archive";
-            for (_, report) in &mut reports {
-                report.remark(Fact::NotJudged { why, help }.finding(Severity::Warning));
-            }
-        }
-        let mut additions = Vec::new();
-        for (host, report) in &mut reports {
-            additions.push(self.add_extras(written, image, host, &options, report));
-        }
-        join_all(additions).await;
-        Checked { digest: image.digest().cloned(), reports, is_on_own_platforms }
+    /// If suggestions are wanted, and `report` is a failure that gets a list of them, if only an empty one.
+    pub(super) fn suggester_for(&self, report: &Report) -> Option<&Suggester> {
+        let is_fault = |finding: &Finding| finding.severity == Severity::Error && !finding.is_unchecked();
+        self.suggester
+            .as_deref()
+            .filter(|_| report.verdict != Verdict::Compatible && report.findings.iter().any(is_fault))
     }
+}
 
-    async fn add_extras(&self, name: Option<&str>, image: &Image, host: &Host, options: &Options, report: &mut Report) {
-        if self.extras.wants_suggestions(report) {
-            let judge = |image: &Image| rules::check(image, host, options);
-            self.extras.suggest(&self.reader, Subject { name, image, host, judge: &judge }, report).await;
-        }
-        self.extras.estimate(&self.reader, image, host, report).await;
-    }
-
-    async fn within_deadline(&self, read: impl Future<Output = Result<Image, Error>>) -> Result<Image, Error> {
-        let Some(deadline) = self.deadline else { return read.await };
-        match tokio::time::timeout(deadline, read).await {
-            Ok(result) => result,
-            Err(_) => Err(Error::new(ErrorKind::Unavailable, format!("the image was not read within {deadline:?}"))),
-        }
-    }
+/// What errors call it.
+pub(super) fn label(secret: &PullSecret) -> String {
+    format!("the Secret {}/{}", secret.namespace, secret.name)
 }

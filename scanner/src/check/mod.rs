@@ -1,12 +1,15 @@
-//! From an image's name, hosts and credentials to reports, in one call. Every front end goes through [`Checker`].
+//! From names, hosts and credentials to outcomes: [`Checker`] reads, judges and advises in one call.
+//!
+//! Its futures are boxed, so that a program that uses them does not compile all that they do a second time.
 
 mod audit;
-mod checked;
 mod checker;
-mod extras;
-mod uses;
+mod files;
+mod image;
+mod subject;
 mod warm;
 
-pub use checked::{Checked, PoolReport, by_pool};
 pub use checker::Checker;
+pub use image::unread;
+pub use subject::Subject;
 pub use warm::{Warmed, warm};

@@ -5,11 +5,12 @@
 
 use http::{HeaderName, Method, header};
 
-use super::Checker;
+use super::{Checker, Subject};
 use crate::host::Host;
+use crate::kube::Fleet;
 use crate::oci::{Document, Reference, media_type};
 use crate::registry::{Client, Repository, Request};
-use crate::report::{Choice, Report, Verdict};
+use crate::report::{Choice, Outcome, Verdict};
 use crate::rules::{self, Options};
 use crate::source::{Progress, Source};
 use crate::{Error, ErrorKind, limits};
@@ -17,18 +18,16 @@ use crate::{Error, ErrorKind, limits};
 const HOST_HEADER: HeaderName = HeaderName::from_static("x-imgcompat-host");
 
 /// What [`warm`] did.
-#[doc(hidden)]
 #[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct Warmed {
     /// Each variant that is now cached, with its size in bytes.
     pub cached: Vec<(Choice, u64)>,
     /// The hosts that can run no variant.
-    pub misses: Vec<(Host, Report)>,
+    pub misses: Vec<Outcome>,
 }
 
 /// Pulls through the mirror at the address `mirror` the variants of `reference` that `hosts` will get from it.
-#[doc(hidden)]
 pub async fn warm(
     client: &Client,
     mirror: &str,
@@ -39,9 +38,11 @@ pub async fn warm(
     let repository = client.mirrored(reference, mirror)?;
     let whole = Source::in_repository(repository.clone(), repository.manifest(&reference.version).await?);
     let mut warmed = Warmed::default();
-    for (host, report) in Checker::default().check_source(&whole, hosts).await?.reports {
+    let subject = Subject::from(&whole).named(&reference.to_string());
+    for outcome in Checker::default().check_image(subject, &Fleet::of_hosts(hosts.to_vec())).await? {
+        let (Some(host), report) = (outcome.host(), outcome.report()) else { continue };
         if report.verdict == Verdict::Incompatible && !report.runs {
-            warmed.misses.push((host, report));
+            warmed.misses.push(outcome);
             continue;
         }
         // The mirror steers by the node's runtime too. Where that is not known, any current one may be asking.
@@ -58,7 +59,7 @@ pub async fn warm(
             }
         }
         if warmed.cached.is_empty() {
-            warmed.misses.push((host, report));
+            warmed.misses.push(outcome);
         }
     }
     Ok(warmed)

@@ -7,7 +7,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::Value;
 
-use crate::kube::{Batch, Node, Workloads};
+use crate::kube::{Batch, Node, PullSecret, Workloads};
 use crate::text::{excerpt, root_cause};
 use crate::yaml::scalar;
 use crate::{Error, ErrorKind};
@@ -74,16 +74,11 @@ impl Cluster {
         Ok(())
     }
 
-    /// Adds the pods that are running or waiting to, in one namespace or in all.
-    pub async fn add_pods(&self, namespace: Option<&str>, workloads: &mut Workloads) -> Result<(), Error> {
-        workloads.add_batch(self.pods(namespace).await?);
-        Ok(())
-    }
-
     /// Adds the pods and the built-in controllers, so that a workload is judged even while it has no pod.
     /// A kind of controller that may not be listed becomes a `not-judged` warning in the audit.
     pub async fn add_workloads(&self, namespace: Option<&str>, workloads: &mut Workloads) -> Result<(), Error> {
-        let mut batch = self.pods(namespace).await?;
+        let mut batch = Batch::default();
+        self.list(&path(CORE, namespace, "pods"), |pod| batch.add(&pod)).await?;
         for (group, resource, kind) in CONTROLLERS {
             let listed = self.list(&path(group, namespace, resource), |object| batch.add(&object)).await;
             match listed {
@@ -134,19 +129,19 @@ impl Cluster {
         outcome
     }
 
-    /// The Docker config in a pull secret. An empty `namespace` is the kubeconfig's own.
-    pub async fn pull_secret(&self, namespace: &str, name: &str) -> Result<Vec<u8>, Error> {
+    /// Reads a pull secret. An empty `namespace` is the kubeconfig's own.
+    pub async fn pull_secret(&self, namespace: &str, name: &str) -> Result<PullSecret, Error> {
         let secrets = path(CORE, Some(self.or_default(namespace)), "secrets");
         let secret = self.get(&format!("{secrets}/{}", encoded(name))).await?;
         let config = secret["data"][".dockerconfigjson"].as_str().or(secret["data"][".dockercfg"].as_str());
-        config.and_then(|text| STANDARD.decode(text).ok()).ok_or_else(|| {
+        let content = config.and_then(|text| STANDARD.decode(text).ok()).ok_or_else(|| {
             Error::invalid(format!("the Secret {}/{name} is not a pull secret", self.or_default(namespace)))
                 .with_help("make it with `kubectl create secret docker-registry`")
-        })
+        })?;
+        Ok(PullSecret { namespace: namespace.into(), name: name.into(), content })
     }
 
     /// The namespace of the kubeconfig's context, or of the pod that this runs in.
-    #[doc(hidden)]
     pub fn namespace(&self) -> &str {
         self.client.default_namespace()
     }
@@ -154,12 +149,6 @@ impl Cluster {
     /// `kubectl apply` puts an object without a namespace into that of the current context.
     fn or_default<'a>(&'a self, namespace: &'a str) -> &'a str {
         if namespace.is_empty() { self.client.default_namespace() } else { namespace }
-    }
-
-    async fn pods(&self, namespace: Option<&str>) -> Result<Batch, Error> {
-        let mut batch = Batch::default();
-        self.list(&path(CORE, namespace, "pods"), |pod| batch.add(&pod)).await?;
-        Ok(batch)
     }
 
     /// Visits each object a page at a time, so that a large cluster is never in memory whole.
@@ -182,7 +171,6 @@ impl Cluster {
     }
 
     /// One request of any kind. A refusal keeps its HTTP status. The body of a `PATCH` is a merge patch.
-    #[doc(hidden)]
     pub async fn send(&self, method: http::Method, path: &str, body: Option<&Value>) -> Result<Value, Error> {
         let action = if method.is_safe() { "read" } else { "write" };
         let media_type =

@@ -76,7 +76,6 @@ impl Cluster {
     }
 
     /// As [`Self::watch_nodes`], for any kind of object in all namespaces.
-    #[doc(hidden)]
     pub async fn watch(&self, resource: Resource, mut report: impl FnMut(Change) + Send) {
         let (group, version) = resource.api_version.split_once('/').unwrap_or(("", resource.api_version));
         let kind = GroupVersionKind::gvk(group, version, resource.kind);

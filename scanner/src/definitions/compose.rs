@@ -5,13 +5,12 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::dockerfile::Build;
+use super::dockerfile::{self, Build};
 use super::image_use::{places, requested_platform};
-use super::variables::{Syntax, Unresolved, expand};
-use super::{Context, ImageUse, Plan, Role, dockerfile, limits, variables};
+use super::variables::{self, Syntax, Unresolved, expand};
+use super::{Context, ImageUse, Plan, Role, limits};
 use crate::host::{Isolation, Runtime, System};
-use crate::kube::{Container, Pod};
-use crate::report::Report;
+use crate::report::{Container, Report, Workload};
 use crate::text::{decode, excerpt};
 use crate::yaml::{IMAGE_LINE, items, scalar, string_map};
 use crate::{Error, ErrorKind};
@@ -34,7 +33,7 @@ pub(super) fn is_project(document: &Value, is_named_so: bool) -> bool {
     (is_named_so || has_only_sections) && services.values().all(|service| !service["image"].is_object())
 }
 
-pub(super) fn uses<'a>(file: &str, document: &Value, context: &Context<'a>) -> Result<Vec<ImageUse<'a>>, Error> {
+pub(super) fn uses(file: &str, document: &Value, context: &Context<'_>) -> Result<Vec<ImageUse>, Error> {
     let folder = Path::new(file).parent().unwrap_or(Path::new(""));
     let mut project = Project { file, folder, context, env_file: HashMap::new() };
     project.read_env_file()?;
@@ -44,7 +43,7 @@ pub(super) fn uses<'a>(file: &str, document: &Value, context: &Context<'a>) -> R
         if name == IMAGE_LINE {
             continue;
         }
-        let workload = Pod::of_file("ComposeService", name, file);
+        let workload = Workload::of_file(Workload::COMPOSE_SERVICE, name, file);
         let image = scalar(&service["image"]).trim().to_owned();
         let container = Container { name: name.clone(), image, line: service[IMAGE_LINE].as_u64() };
         match project.service(&workload, &container, service) {
@@ -55,7 +54,7 @@ pub(super) fn uses<'a>(file: &str, document: &Value, context: &Context<'a>) -> R
     }
     if !items(&document["include"]).is_empty() {
         let report = Report::not_judged("the files under `include` were not read", MERGE_FIRST);
-        uses.push(ImageUse::settled(Pod::of_file("File", file, file), Container::default(), report));
+        uses.push(ImageUse::settled(Workload::of_file(Workload::FILE, file, file), Container::default(), report));
     }
     Ok(uses)
 }
@@ -86,8 +85,8 @@ struct Project<'p, 'a> {
     env_file: HashMap<String, variables::Value>,
 }
 
-impl<'a> Project<'_, 'a> {
-    fn service(&self, workload: &Pod, container: &Container, service: &Value) -> Result<Vec<ImageUse<'a>>, Stop> {
+impl Project<'_, '_> {
+    fn service(&self, workload: &Workload, container: &Container, service: &Value) -> Result<Vec<ImageUse>, Stop> {
         let platform = self.optional(&service["platform"])?;
         let isolation = self.isolation(service)?;
         let mut uses = match self.built(service, platform.clone())? {
@@ -124,7 +123,12 @@ impl<'a> Project<'_, 'a> {
         }
     }
 
-    fn pulled(&self, workload: &Pod, container: &Container, platform: Option<&str>) -> Result<Vec<ImageUse<'a>>, Stop> {
+    fn pulled(
+        &self,
+        workload: &Workload,
+        container: &Container,
+        platform: Option<&str>,
+    ) -> Result<Vec<ImageUse>, Stop> {
         if container.image.is_empty() {
             return Err(Report::not_judged("the service names no image and no build in this file", MERGE_FIRST).into());
         }
@@ -141,7 +145,7 @@ impl<'a> Project<'_, 'a> {
     }
 
     /// The bases in the service's Dockerfile. `None` if there is none here, and the service's image is to be pulled.
-    fn built(&self, service: &Value, platform: Option<String>) -> Result<Option<Vec<ImageUse<'a>>>, Stop> {
+    fn built(&self, service: &Value, platform: Option<String>) -> Result<Option<Vec<ImageUse>>, Stop> {
         let section = &service["build"];
         if section.is_null() {
             return Ok(None);

@@ -1,6 +1,7 @@
 //! What a file leaves to the command that reads it.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::path::Path;
 
 use crate::Error;
@@ -9,6 +10,7 @@ use crate::kube::Fleet;
 
 /// The hosts, the build's flags, and the way to variables and to other files.
 #[derive(Clone, Copy)]
+#[non_exhaustive]
 pub struct Context<'a> {
     /// It may be empty, since some files name their own host.
     pub fleet: &'a Fleet,
@@ -22,4 +24,13 @@ pub struct Context<'a> {
     pub environment: &'a dyn Fn(&str) -> Option<String>,
     /// Reads a file that a Compose file refers to.
     pub read_file: &'a dyn Fn(&Path) -> Result<Vec<u8>, Error>,
+}
+
+impl<'a> Context<'a> {
+    /// With no builder, no arguments, no variables and no other files, so that a file from anyone reaches nothing.
+    pub fn new(fleet: &'a Fleet) -> Self {
+        const NO_ARGS: &BTreeMap<String, String> = &BTreeMap::new();
+        let read_file = &|path: &Path| Err(Error::file("read", path, &io::ErrorKind::NotFound.into()));
+        Self { fleet, builder: None, build_args: NO_ARGS, target: None, environment: &|_| None, read_file }
+    }
 }

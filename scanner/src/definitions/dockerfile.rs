@@ -4,13 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::image_use::{FromLine, Place, places, requested_platform};
 use super::outline::outline;
-use super::stages::{Stage, Stages};
+use super::stages::{self, Stage, Stages};
 use super::variables::Unresolved;
-use super::{Context, ImageUse, Plan, Role, stages};
+use super::{Context, ImageUse, Plan, Role};
 use crate::Error;
 use crate::host::{Host, Runtime};
-use crate::kube::{Container, Pod};
-use crate::report::Report;
+use crate::report::{Container, Report, Workload};
 use crate::text::excerpt;
 
 /// What `docker build` is told.
@@ -21,13 +20,8 @@ pub(super) struct Build {
     pub(super) platform: Option<String>,
 }
 
-pub(super) fn uses<'a>(
-    name: &str,
-    text: &str,
-    build: &Build,
-    context: &Context<'a>,
-) -> Result<Vec<ImageUse<'a>>, Error> {
-    let workload = Pod::of_file("Dockerfile", name, name);
+pub(super) fn uses(name: &str, text: &str, build: &Build, context: &Context<'_>) -> Result<Vec<ImageUse>, Error> {
+    let workload = Workload::of_file(Workload::DOCKERFILE, name, name);
     if let Some(front_end) = foreign_front_end(text) {
         let why = format!("the front end {} decides what this file means", excerpt(front_end, 200));
         let report = Report::unresolved(&why, "check the image once it is built");
@@ -37,8 +31,8 @@ pub(super) fn uses<'a>(
     let file = stages::parse(text)?;
     let builder = context.builder.map(|host| Host { runtime: host.runtime.or(Some(Runtime::Docker)), ..host.clone() });
 
-    let mut uses: Vec<ImageUse<'a>> = Vec::new();
-    let mut on_builder: Vec<ImageUse<'a>> = Vec::new();
+    let mut uses: Vec<ImageUse> = Vec::new();
+    let mut on_builder: Vec<ImageUse> = Vec::new();
     for place in places(context.fleet, build.platform.as_deref())? {
         // `TARGETARCH` and its like make each host's bases its own.
         let stages = Stages::resolve(text, &file, built_in_args(&place, builder.as_ref(), build), &build.args);
@@ -71,7 +65,7 @@ fn foreign_front_end(text: &str) -> Option<&str> {
     if matches!(name, "dockerfile" | "dockerfile-upstream") { None } else { Some(image.trim()) }
 }
 
-fn built_in_args(place: &Place<'_>, builder: Option<&Host>, build: &Build) -> Vec<(String, String)> {
+fn built_in_args(place: &Place, builder: Option<&Host>, build: &Build) -> Vec<(String, String)> {
     let mut args = vec![("TARGETSTAGE".to_owned(), build.target.clone().unwrap_or_else(|| "default".into()))];
     let target = place.host.as_ref().ok();
     for (prefix, host) in [("TARGET", target), ("BUILD", builder.or(target))] {
@@ -104,14 +98,14 @@ fn roots_that_run(stages: &Stages, target: usize, builder: &Host) -> BTreeSet<us
 }
 
 struct Base<'s> {
-    workload: &'s Pod,
+    workload: &'s Workload,
     stages: &'s Stages,
     build: &'s Build,
 }
 
 impl Base<'_> {
     /// The image in the `FROM` of stage `index`, at `place`.
-    fn of<'a>(&self, index: usize, place: Place<'a>, role: impl Fn(FromLine) -> Role) -> ImageUse<'a> {
+    fn of(&self, index: usize, place: Place, role: impl Fn(FromLine) -> Role) -> ImageUse {
         let stage = &self.stages.list[index];
         let image = stage.base.clone().unwrap_or_default();
         let container = Container { name: stage.name.clone(), image, line: Some(stage.line) };

@@ -7,8 +7,7 @@ use super::variables::{Syntax, Unresolved, expand};
 use super::{Context, ImageUse, Plan, Role};
 use crate::Error;
 use crate::host::{Cpu, Host, System};
-use crate::kube::{Container, Pod};
-use crate::report::Report;
+use crate::report::{Container, Report, Workload};
 use crate::text::excerpt;
 use crate::yaml::{IMAGE_LINE, items, scalar};
 
@@ -17,9 +16,9 @@ pub(super) fn task_in(document: &Value) -> Option<&Value> {
     [document, &document["taskDefinition"]].into_iter().find(|task| task["containerDefinitions"].is_array())
 }
 
-pub(super) fn uses<'a>(file: &str, task: &Value, context: &Context<'a>) -> Result<Vec<ImageUse<'a>>, Error> {
+pub(super) fn uses(file: &str, task: &Value, context: &Context<'_>) -> Result<Vec<ImageUse>, Error> {
     let family = scalar(&task["family"]);
-    let workload = Pod::of_file("TaskDefinition", if family.is_empty() { file } else { &family }, file);
+    let workload = Workload::of_file(Workload::TASK_DEFINITION, if family.is_empty() { file } else { &family }, file);
     let containers = items(&task["containerDefinitions"]);
     if containers.is_empty() {
         return Err(Error::invalid("the task definition has no container").with_help("add one with an image"));
@@ -35,7 +34,7 @@ pub(super) fn uses<'a>(file: &str, task: &Value, context: &Context<'a>) -> Resul
     // ECS places a task only on its own platform. Hosts of that platform may say more, such as their revision.
     let pools = context.fleet.pools().iter();
     let may_place = |host: &Host| own_host.as_ref().is_none_or(|own| is_same_platform(own, host));
-    let mut places: Vec<Place<'a>> =
+    let mut places: Vec<Place> =
         pools.filter(|pool| pool.host.as_ref().ok().is_none_or(may_place)).map(Place::of_pool).collect();
     let mut assumptions = Vec::new();
     if places.is_empty() {

@@ -1,17 +1,49 @@
-//! Tells the three kinds of file apart.
+//! The files that have been read, and how their three kinds are told apart.
 
-use std::path::Path;
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
 
-use super::dockerfile::Build;
-use super::{Context, ImageUse, compose, dockerfile, ecs, limits};
+use super::dockerfile::{self, Build};
+use super::{Context, ImageUse, compose, ecs, limits};
 use crate::Error;
 use crate::text::decode;
 use crate::yaml::{items, objects};
 
 const START_BYTES: usize = 64 << 10;
 
+/// The images that Dockerfiles, Compose files and ECS task definitions name, each on its hosts.
+#[derive(Debug, Default)]
+pub struct Definitions {
+    pub(crate) uses: Vec<ImageUse>,
+    files: HashSet<PathBuf>,
+}
+
+impl Definitions {
+    /// Adds the file `name`, unless it was added before. Returns false if it is of none of the three kinds, and so may
+    /// be one for [`Workloads`](crate::kube::Workloads).
+    pub fn add_file(&mut self, name: &str, bytes: &[u8], context: &Context<'_>) -> Result<bool, Error> {
+        let Some(uses) = read(name, bytes, context)? else { return Ok(false) };
+        // As a path, since Windows' two separators give one file several names.
+        let is_new = self.files.insert(name.into());
+        if is_new {
+            self.uses.extend(uses);
+        }
+        Ok(true)
+    }
+
+    /// The names of the images, with their variables filled in.
+    pub fn images(&self) -> impl Iterator<Item = &str> {
+        self.uses.iter().map(ImageUse::image)
+    }
+
+    /// Whether there is nothing to judge.
+    pub fn is_empty(&self) -> bool {
+        self.uses.is_empty()
+    }
+}
+
 /// The images of the file `name`, on each host. `None` if it is of none of the three kinds.
-pub fn read<'a>(name: &str, bytes: &[u8], context: &Context<'a>) -> Result<Option<Vec<ImageUse<'a>>>, Error> {
+fn read(name: &str, bytes: &[u8], context: &Context<'_>) -> Result<Option<Vec<ImageUse>>, Error> {
     if bytes.len() > limits::FILE_BYTES {
         if is_named_dockerfile(name) || is_named_compose(name) || begins_as_definition(bytes) {
             limits::check_size("the file", bytes)?;

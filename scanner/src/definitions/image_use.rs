@@ -1,18 +1,20 @@
 //! One image that a file names, on one host.
 
+use std::sync::Arc;
+
 use crate::Error;
-use crate::host::{Cpu, Host};
-use crate::kube::{Container, Fleet, Pod, Pool};
+use crate::host::{Cpu, Host, Pool};
+use crate::kube::Fleet;
 use crate::oci::Platform;
-use crate::report::Report;
+use crate::report::{Container, Report, Workload};
 use crate::rules::could_suit;
 
-/// One image that a file names, on one host. [`Checker::check_uses`](crate::check::Checker::check_uses) judges it.
+/// One image that a file names, on one host.
 #[derive(Debug)]
-pub struct ImageUse<'a> {
-    pub(crate) workload: Pod,
+pub(crate) struct ImageUse {
+    pub(crate) workload: Workload,
     pub(crate) container: Container,
-    pub(crate) pool: Option<&'a Pool>,
+    pub(crate) pool: Option<Arc<Pool>>,
     pub(crate) host: Option<Host>,
     /// How to judge it, or the report where there is no image to read.
     pub(crate) plan: Result<Plan, Box<Report>>,
@@ -53,8 +55,8 @@ impl FromLine {
     }
 }
 
-impl<'a> ImageUse<'a> {
-    pub(super) fn new(workload: Pod, container: Container, place: Place<'a>, plan: Result<Plan, Box<Report>>) -> Self {
+impl ImageUse {
+    pub(super) fn new(workload: Workload, container: Container, place: Place, plan: Result<Plan, Box<Report>>) -> Self {
         let (host, plan) = match place.host {
             Ok(host) => (Some(host), plan),
             Err(why) => (None, Err(Report::for_unknown_host(&why).into())),
@@ -63,26 +65,26 @@ impl<'a> ImageUse<'a> {
     }
 
     /// One whose report is the same on any host.
-    pub(super) fn settled(workload: Pod, container: Container, report: Report) -> Self {
+    pub(super) fn settled(workload: Workload, container: Container, report: Report) -> Self {
         Self { workload, container, pool: None, host: None, plan: Err(report.into()), assumptions: Vec::new() }
     }
 
     /// The image's name, with its variables filled in. Empty if that could not be done.
-    pub fn image(&self) -> &str {
+    pub(crate) fn image(&self) -> &str {
         &self.container.image
     }
 }
 
 /// A pool of the fleet, or a host that a file or `--builder` names.
 #[derive(Clone)]
-pub(super) struct Place<'a> {
-    pub(super) pool: Option<&'a Pool>,
+pub(super) struct Place {
+    pub(super) pool: Option<Arc<Pool>>,
     pub(super) host: Result<Host, String>,
 }
 
-impl<'a> Place<'a> {
-    pub(super) fn of_pool(pool: &'a Pool) -> Self {
-        Self { pool: Some(pool), host: pool.host.clone() }
+impl Place {
+    pub(super) fn of_pool(pool: &Arc<Pool>) -> Self {
+        Self { pool: Some(Arc::clone(pool)), host: pool.host.clone() }
     }
 
     pub(super) fn of_host(host: Host) -> Self {
@@ -91,17 +93,17 @@ impl<'a> Place<'a> {
 }
 
 /// The pools that suit `platform`. If none does, all of them, so that the check fails. Without any, `platform` itself.
-pub(super) fn places<'a>(fleet: &'a Fleet, platform: Option<&str>) -> Result<Vec<Place<'a>>, Error> {
+pub(super) fn places(fleet: &Fleet, platform: Option<&str>) -> Result<Vec<Place>, Error> {
     if fleet.pools().is_empty() {
         return match platform.and_then(|text| text.parse().ok()) {
             Some(host) => Ok(vec![Place::of_host(host)]),
             None => Err(no_host()),
         };
     }
-    let all: Vec<Place<'a>> = fleet.pools().iter().map(Place::of_pool).collect();
+    let all: Vec<Place> = fleet.pools().iter().map(Place::of_pool).collect();
     let Some(platform) = platform.and_then(requested_platform) else { return Ok(all) };
-    let may_suit = |place: &&Place<'a>| place.host.as_ref().ok().is_none_or(|host| platform.is_met_by(host));
-    let suited: Vec<Place<'a>> = all.iter().filter(may_suit).cloned().collect();
+    let may_suit = |place: &&Place| place.host.as_ref().ok().is_none_or(|host| platform.is_met_by(host));
+    let suited: Vec<Place> = all.iter().filter(may_suit).cloned().collect();
     Ok(if suited.is_empty() { all } else { suited })
 }
 

@@ -14,7 +14,6 @@ mod stages;
 mod variables;
 
 pub use context::Context;
+pub use file::Definitions;
 pub(crate) use file::looks_like_dockerfile;
-pub use file::read;
-pub use image_use::ImageUse;
-pub(crate) use image_use::{Plan, Role};
+pub(crate) use image_use::{ImageUse, Plan, Role};

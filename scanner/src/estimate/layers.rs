@@ -10,27 +10,27 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use crate::oci::Written;
-use crate::report::{Download, Fact, Report, Severity};
+use crate::report::{Download, Fact, Finding, Remedy, Report, Severity};
 use crate::rules::{Flavour, Variant};
 use crate::text::{excerpt, size};
 
 /// An image that is on a node, as the variant that was pulled there.
 #[derive(Debug, Clone)]
-pub(crate) struct Held {
-    pub(crate) name: String,
-    pub(crate) variant: Arc<Variant>,
+pub(super) struct Held {
+    pub(super) name: String,
+    pub(super) variant: Arc<Variant>,
 }
 
 /// What the nodes of one pool hold.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Holdings {
-    pub(crate) images: Vec<Held>,
+pub(super) struct Holdings {
+    pub(super) images: Vec<Held>,
     /// For each kind of node, indexes into `images`.
-    pub(crate) nodes: BTreeSet<Vec<usize>>,
+    pub(super) nodes: BTreeSet<Vec<usize>>,
 }
 
 impl Holdings {
-    pub(crate) fn add_to_every_node(&mut self, images: Vec<Held>) {
+    pub(super) fn add_to_every_node(&mut self, images: Vec<Held>) {
         let added = self.images.len()..self.images.len() + images.len();
         self.images.extend(images);
         if self.nodes.is_empty() {
@@ -74,7 +74,7 @@ fn bytes_above(variant: &Variant, skipped: usize) -> u64 {
 }
 
 /// Adds to `report` what a pull of `variant` costs, and fails it if that is over `budget`.
-pub(crate) fn estimate(
+pub(super) fn estimate(
     report: &mut Report,
     variant: &Variant,
     holdings: &Holdings,
@@ -85,7 +85,7 @@ pub(crate) fn estimate(
         if budget.is_some() {
             let why = "the sizes of its layers are not known, so --max-download was not applied";
             let help = "check the image in its registry";
-            report.remark(Fact::NotJudged { why, help }.finding(Severity::Warning));
+            report.remark(Finding::not_judged(why, help));
         }
         return;
     }
@@ -106,12 +106,16 @@ pub(crate) fn estimate(
     }
     facts.extend(base_age(variant, now));
 
-    let help = cheaper_base(variant, holdings, skipped).unwrap_or_default();
+    let cheaper = cheaper_base(variant, holdings, skipped).map(Remedy::other);
     if let Some(budget) = budget.filter(|budget| download.bytes > *budget) {
-        report.remark(Fact::OverBudget { bytes: download.bytes, budget, help: &help }.finding(Severity::Error));
+        let mut finding = Fact::OverBudget { bytes: download.bytes, budget }.finding(Severity::Error);
+        if let Some(cheaper) = &cheaper {
+            finding.remedies = vec![cheaper.clone()];
+        }
+        report.remark(finding);
     }
     if !facts.is_empty() {
-        report.remark(Fact::DownloadEstimate { facts: &facts.join("; "), help: &help }.finding(Severity::Note));
+        report.remark(Fact::DownloadEstimate(facts.join("; ")).finding(Severity::Note).with_remedies(cheaper));
     }
 }
 

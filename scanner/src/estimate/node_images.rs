@@ -42,13 +42,13 @@ impl NodeImages {
         Self(pools)
     }
 
-    pub(crate) async fn on(&self, host: &Host, reader: &Reader) -> Holdings {
+    pub(super) async fn on(&self, host: &Host, reader: &Reader) -> Holdings {
         let Some(pool) = self.0.get(host) else { return Holdings::default() };
         pool.read.get_or_init(|| pool.read_all(host, reader)).await.clone()
     }
 
     /// The name under which every node of the pool lists `digest`. This needs no reading, and so has no limit.
-    pub(crate) fn name_everywhere(&self, host: &Host, digest: &Digest) -> Option<&String> {
+    pub(super) fn name_everywhere(&self, host: &Host, digest: &Digest) -> Option<&String> {
         let mut name = None;
         for list in &self.0.get(host)?.lists {
             name = Some(list.iter().find(|name| name.ends_with(digest.as_str()))?);
@@ -94,7 +94,7 @@ impl PoolImages {
 }
 
 /// The variant of `image` that a node like `host` has pulled.
-pub(crate) fn held(name: &str, image: &Image, host: &Host) -> Option<Held> {
+pub(super) fn held(name: &str, image: &Image, host: &Host) -> Option<Held> {
     let variant = image.selected_in(&rules::check(image, host, &Options::default()))?;
     Some(Held { name: name.to_owned(), variant: variant.clone().into() })
 }

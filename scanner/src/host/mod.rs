@@ -3,6 +3,7 @@
 mod cpu;
 mod machine;
 mod parse;
+mod pool;
 mod release;
 mod runtime;
 #[cfg(test)]
@@ -12,6 +13,7 @@ mod version;
 pub use cpu::Cpu;
 pub use machine::{Host, Isolation, System, WindowsHost};
 pub use parse::{HostReading, split_hosts};
+pub use pool::Pool;
 pub use release::{Edition, RELEASES, Release};
 pub(crate) use release::{SERVER_2016, SERVER_2019, SERVER_2022, SERVER_2025};
 pub(crate) use runtime::DOCKER_23;

@@ -1,3 +1,5 @@
+use jiff::civil::Date;
+
 pub(crate) const SERVER_2016: u32 = 14393;
 pub(crate) const SERVER_2019: u32 = 17763;
 pub(crate) const SERVER_2022: u32 = 20348;
@@ -13,7 +15,7 @@ pub enum Edition {
 }
 
 /// One release of Windows Server or of the Windows client.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Release {
     /// The third number of its version.
@@ -77,6 +79,11 @@ impl Release {
     /// The release with this build: that of `edition` if there is one, else the other's.
     pub fn find(build: u32, edition: Edition) -> Option<&'static Self> {
         RELEASES.iter().filter(|release| release.build == build).min_by_key(|release| release.edition != edition)
+    }
+
+    /// Whether it still gets updates on `day`.
+    pub fn is_serviced_on(&self, day: Date) -> bool {
+        self.serviced_until.parse().is_ok_and(|last: Date| day <= last)
     }
 
     /// Whether it is a long-term release of Windows Server, as nearly every cluster runs.

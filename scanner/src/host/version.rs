@@ -1,5 +1,7 @@
 use std::fmt;
 
+use super::{Edition, Release};
+
 /// A Windows version, `10.0.BUILD` with an optional revision.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct WindowsVersion {
@@ -13,6 +15,11 @@ impl WindowsVersion {
     /// A version whose revision is not known.
     pub const fn of_build(build: u32) -> Self {
         Self { build, revision: None }
+    }
+
+    /// The release of Windows Server that it belongs to, or else that of the client. `None` for an unlisted build.
+    pub fn release(self) -> Option<&'static Release> {
+        Release::find(self.build, Edition::Server)
     }
 
     /// Reads an image's `os.version`, which runtimes accept in this one form only.

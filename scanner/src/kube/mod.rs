@@ -7,9 +7,10 @@ mod nodes;
 mod patch;
 mod workloads;
 
-pub use audit::{Audit, ImageKey, PodResult};
-pub use nodes::{Fleet, Node, NodeList, Pool, parse_nodes};
-pub use patch::{ANNOTATION, Candidate, Intent, Prospect, Review};
+pub use audit::Audit;
+pub(crate) use audit::PodResult;
+pub use nodes::{Fleet, Node, NodeList};
+pub use patch::{ANNOTATION, Candidate, Intent, Manifests, Patch, Prospect, Review, Warning};
 #[cfg(feature = "cluster")]
 pub(crate) use workloads::batch::Batch;
-pub use workloads::{Container, Pod, Workloads, template_of, trimmed};
+pub use workloads::{ImageKey, Images, PullSecret, Workloads, template_of, trimmed};

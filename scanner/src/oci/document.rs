@@ -160,7 +160,6 @@ impl Document {
     }
 
     /// A new document of the same type, with `edit` applied to the JSON. Fields that it leaves keep their order.
-    #[doc(hidden)]
     pub fn edited(&self, edit: impl FnOnce(&mut serde_json::Value)) -> Result<Self, DecodeError> {
         let mut json = serde_json::from_slice(&self.bytes).map_err(|error| DecodeError(error.to_string()))?;
         edit(&mut json);

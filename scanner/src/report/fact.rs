@@ -1,96 +1,192 @@
-use std::fmt;
+//! What a finding says, before it is put into words.
 
-use serde::Serialize;
+use super::{Choice, Code};
+use crate::ErrorKind;
+use crate::host::{Cpu, Host, Release, Runtime, WindowsVersion};
+use crate::oci::{Digest, Platform};
 
-use super::Code;
-use crate::host::{Host, Release, Runtime, WindowsVersion};
-use crate::oci::Platform;
-use crate::rules::Miss;
-use crate::rules::unpack::Format;
-use crate::rules::{Image, Variant};
-
-/// How much a finding matters.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Severity {
-    /// Good to know.
-    Note,
-    /// The image runs, with a risk.
-    Warning,
-    /// A reason why the verdict is not `compatible`.
-    Error,
-}
-
-impl fmt::Display for Severity {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Note => "note",
-            Self::Warning => "warning",
-            Self::Error => "error",
-        })
-    }
-}
-
-/// One thing to know about an image on a host. Its text holds no control characters.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize)]
+/// What was found. A fact holds only what its words need, so that two hosts with the same fault have equal facts.
+///
+/// `offered` is the platform of each variant of the image. Text from an image or a file is here as it came.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 #[non_exhaustive]
-pub struct Finding {
-    /// Its kind.
-    pub code: Code,
-    /// How much it matters.
-    pub severity: Severity,
-    /// What is the case.
-    pub message: String,
-    /// What to do about it. May be empty for a note.
-    pub help: String,
-    /// Why this one finding is to fail no check. The rules never set it: it is for the caller's own list of exceptions.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub exception: Option<String>,
+#[allow(missing_docs, reason = "the line on each variant covers its fields")]
+pub enum Fact {
+    /// No variant is for the host's OS.
+    NoVariantForOs { os: &'static str, offered: Vec<Platform> },
+    /// No variant is for the host's CPU.
+    NoVariantForCpu { os: &'static str, cpu: Cpu, offered: Vec<Platform> },
+    /// The nearest variant is built on a newer Windows than the host's.
+    Newer { nearest: Platform, offered: Vec<Platform> },
+    /// The nearest variant is built on an older Windows than process isolation allows.
+    Older { nearest: Platform, offered: Vec<Platform> },
+    /// The host's virtual machine does not run the nearest variant.
+    WrongGuest { nearest: Platform, offered: Vec<Platform> },
+    /// This release of Windows 10 has no process isolation.
+    NoProcessIsolation,
+    /// The variant and the host lie on two sides of the February 2020 update.
+    February2020(Platform),
+    /// The entrypoint is built for another system than the label names.
+    ForeignEntrypoint { label: Platform, path: String, os: &'static str, architecture: &'static str },
+    /// So is the application that the entrypoint starts.
+    ForeignApplication { label: Platform, what: String },
+    /// The index lists a variant that is not there.
+    VariantMissing(Choice),
+    /// The runtimes will not pull the image, although `best` would run.
+    Refused { runtimes: Vec<Runtime>, best: Platform },
+    /// The runtimes take a variant that cannot start.
+    WrongPick { runtimes: Vec<Runtime>, picked: Choice, best: Choice },
+    /// The runtimes take a variant for an older release than they could.
+    OlderPick { runtimes: Vec<Runtime>, picked: Platform, best: Platform },
+    /// A runtime that was not asked about takes another variant, or none.
+    OtherPick { runtime: Runtime, picked: Option<Choice> },
+    /// The runtimes cannot unpack these layers.
+    CannotUnpack { runtimes: Vec<Runtime>, layers: LayerKind },
+    /// These layers need keys or a plugin.
+    UnpacksIfSetUp(LayerKind),
+    /// Nothing states the variant's platform.
+    NoPlatform(Choice),
+    /// Only its config does.
+    NoPlatformInEntry(Choice),
+    /// Nothing states the variant's Windows version.
+    NoVersion(Choice),
+    /// Only its config does.
+    NoVersionInEntry(Choice),
+    /// Its `os.version` is no Windows version.
+    MalformedVersion { variant: Choice, text: String },
+    /// An index entry and its config disagree.
+    Contradiction { digest: Option<Digest>, entry: Platform, config: Platform },
+    /// Several entries state the same platform.
+    Indistinguishable { count: usize, entry: Platform },
+    /// The image has a later monthly update than the host.
+    PatchedBeyond { image: WindowsVersion, host: WindowsVersion },
+    /// The revisions differ on Windows Server 2016.
+    Revision2016 { image: WindowsVersion, host: WindowsVersion },
+    /// The host has no revision to compare the image's with.
+    RevisionNotChecked(WindowsVersion),
+    /// The variant asks for an `os.features` value that no host has.
+    UnknownFeature { variant: Platform, feature: String },
+    /// The host gets a variant for another architecture.
+    Fallback { architecture: String, variant: Platform },
+    /// The host gets a variant for another CPU, which newer runtimes refuse.
+    FallbackSomeRefuse { cpu: Cpu, variant: Platform },
+    /// Some layers come from these hosts, and not from the registry.
+    ForeignLayers { count: usize, hosts: Vec<String> },
+    /// The manifest is in Docker's schema 1.
+    Schema1,
+    /// The release gets no more updates.
+    Unserviced(&'static Release),
+    /// The build is not in the table of releases.
+    UnlistedBuild(u32),
+    /// The verdict rests on labels.
+    LayersNotOpened,
+    /// The layers had no executable to check, for this reason.
+    EntrypointNotChecked(String),
+    /// No layer holds this command.
+    EntrypointAbsent(String),
+    /// The input is an index without its children.
+    LoneIndex,
+    /// The input is a config without its manifest.
+    LoneConfig,
+    /// The baseline served this host, and the image does not.
+    Dropped(Host),
+    /// The pod's virtual machine boots the build `guest` from the image `first`, and does not run `picked`.
+    PodGuest { first: String, guest: u32, runtime: Runtime, picked: Platform },
+    /// The pod runs on other nodes, and nothing keeps it off these.
+    NeedsSelector,
+    /// The pod's `os.name` is not the node's OS.
+    PodOs { wanted: String, os: &'static str },
+    /// No node admits the pod.
+    Unschedulable,
+    /// The pod runs today, and not after the upgrade.
+    BreaksOnUpgrade,
+    /// A file asks for a platform that is not the host's.
+    PlatformRequested { platform: Platform, os: &'static str },
+    /// A file asks for a platform that the image lacks.
+    PlatformAbsent(Platform),
+    /// What the nodes hold of the image, and how old its base is.
+    DownloadEstimate(String),
+    /// A pull downloads more than is allowed.
+    OverBudget { bytes: u64, budget: u64 },
+    /// Something was passed over, for this reason.
+    NotJudged(String),
+    /// This was taken for granted.
+    Assumed(String),
+    /// A file does not tell which image is meant, for this reason.
+    Unresolved(String),
+    /// A node's platform is not known, for this reason.
+    UnknownHost(String),
+    /// The image could not be read.
+    Unreadable { kind: ErrorKind, message: String },
 }
 
-/// A finding before it is put into words.
-pub(crate) enum Fact<'a> {
-    NothingRuns { miss: Miss, nearest: &'a Variant, image: &'a Image, host: &'a Host, others: &'a [Host] },
-    Refused { runtimes: &'a [Runtime], best: &'a Variant, host: &'a Host },
-    WrongPick { runtimes: &'a [Runtime], picked: &'a Variant, best: &'a Variant },
-    OlderPick { runtimes: &'a [Runtime], picked: &'a Variant, best: &'a Variant },
-    OtherPick { runtime: Runtime, picked: Option<&'a Variant> },
-    CannotUnpack { runtimes: &'a [Runtime], format: Format, media_type: &'a str },
-    UnpacksIfSetUp { format: Format, media_type: &'a str },
-    NoPlatform(&'a Variant),
-    NoPlatformInEntry(&'a Variant),
-    NoVersion(&'a Variant),
-    NoVersionInEntry(&'a Variant),
-    MalformedVersion { variant: &'a Variant, text: &'a str },
-    Contradiction { variant: &'a Variant, entry: &'a Platform, config: &'a Platform },
-    Indistinguishable { count: usize, entry: &'a Platform },
-    PatchedBeyond { image: WindowsVersion, host: WindowsVersion },
-    Revision2016 { image: WindowsVersion, host: WindowsVersion },
-    RevisionNotChecked(WindowsVersion),
-    UnknownFeature { variant: &'a Variant, feature: &'a str },
-    Fallback { variant: &'a Variant, host: &'a Host },
-    FallbackSomeRefuse { variant: &'a Variant, host: &'a Host },
-    ForeignLayers { count: usize, hosts: Vec<String> },
-    Schema1,
-    Unserviced(&'static Release),
-    UnlistedBuild(u32),
-    LayersNotOpened,
-    EntrypointNotChecked(&'a str),
-    EntrypointAbsent(&'a str),
-    Fragment { is_index: bool },
-    Dropped(&'a Host),
-    PodGuest { first: &'a str, guest: u32, runtime: Runtime, picked: &'a Variant, shared: Option<&'a Variant> },
-    NeedsSelector(&'a str),
-    NotJudged { why: &'a str, help: &'a str },
-    Assumed(&'a str),
-    PodOs { wanted: &'a str, host: &'a Host },
-    Unschedulable,
-    BreaksOnUpgrade,
-    Unresolved { why: &'a str, help: &'a str },
-    PlatformRequested { platform: &'a Platform, host: &'a Host },
-    PlatformAbsent(&'a Platform),
-    DownloadEstimate { facts: &'a str, help: &'a str },
-    OverBudget { bytes: u64, budget: u64, help: &'a str },
-    UnknownHost(&'a str),
-    Unreadable { is_artifact: bool, message: &'a str, help: &'a str },
+/// Layers that some runtime cannot unpack.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum LayerKind {
+    /// zstd in an OCI manifest.
+    Zstd,
+    /// zstd in a Docker manifest.
+    DockerZstd,
+    /// Encrypted, in any compression.
+    Encrypted,
+    /// Any other, by its media type.
+    Other(String),
+}
+
+impl Fact {
+    /// The code that reports give it.
+    pub fn code(&self) -> Code {
+        match self {
+            Self::NoVariantForOs { .. } => Code::OsMismatch,
+            Self::PlatformRequested { platform, os } if !platform.os.is_empty() && platform.os != *os => {
+                Code::OsMismatch
+            }
+            Self::NoVariantForCpu { .. } | Self::PlatformRequested { .. } | Self::PlatformAbsent(_) => {
+                Code::ArchitectureMismatch
+            }
+            Self::Newer { .. } => Code::ImageNewerThanHost,
+            Self::Older { .. } => Code::ImageOlderThanHost,
+            Self::WrongGuest { .. } | Self::PodGuest { .. } => Code::GuestMismatch,
+            Self::NoProcessIsolation => Code::ProcessIsolationUnsupported,
+            Self::February2020(_) => Code::RevisionFebruary2020,
+            Self::ForeignEntrypoint { .. } | Self::ForeignApplication { .. } => Code::BinaryMismatch,
+            Self::VariantMissing(_) => Code::VariantMissing,
+            Self::Refused { .. } => Code::RuntimeRefusesImage,
+            Self::WrongPick { .. } => Code::WrongVariantPicked,
+            Self::OlderPick { .. } => Code::OlderVariantPicked,
+            Self::OtherPick { .. } => Code::OtherRuntimeDiffers,
+            Self::CannotUnpack { .. } | Self::UnpacksIfSetUp(_) => Code::UnsupportedLayer,
+            Self::NoPlatform(_) | Self::NoPlatformInEntry(_) => Code::MissingPlatform,
+            Self::NoVersion(_) | Self::NoVersionInEntry(_) => Code::MissingOsVersion,
+            Self::MalformedVersion { .. } => Code::MalformedOsVersion,
+            Self::Contradiction { .. } => Code::EntryConfigMismatch,
+            Self::Indistinguishable { .. } => Code::IndistinguishableEntries,
+            Self::PatchedBeyond { .. } => Code::ImagePatchedBeyondHost,
+            Self::Revision2016 { .. } => Code::RevisionMismatch2016,
+            Self::RevisionNotChecked(_) => Code::RevisionNotChecked,
+            Self::UnknownFeature { .. } => Code::UnknownOsFeature,
+            Self::Fallback { .. } | Self::FallbackSomeRefuse { .. } => Code::ArchitectureFallback,
+            Self::ForeignLayers { .. } => Code::ForeignLayers,
+            Self::Schema1 => Code::Schema1,
+            Self::Unserviced(_) => Code::EndOfServicing,
+            Self::UnlistedBuild(_) => Code::UnlistedBuild,
+            Self::LayersNotOpened => Code::LayersNotOpened,
+            Self::EntrypointNotChecked(_) | Self::EntrypointAbsent(_) => Code::EntrypointNotChecked,
+            Self::LoneIndex | Self::LoneConfig => Code::PartialInput,
+            Self::Dropped(_) => Code::PlatformDropped,
+            Self::NeedsSelector => Code::PodNeedsSelector,
+            Self::PodOs { .. } => Code::PodOsMismatch,
+            Self::Unschedulable => Code::PodUnschedulable,
+            Self::BreaksOnUpgrade => Code::BreaksOnUpgrade,
+            Self::DownloadEstimate(_) => Code::DownloadEstimate,
+            Self::OverBudget { .. } => Code::DownloadOverBudget,
+            Self::NotJudged(_) => Code::NotJudged,
+            Self::Assumed(_) => Code::Assumed,
+            Self::Unresolved(_) => Code::UnresolvedImage,
+            Self::UnknownHost(_) => Code::UnknownHost,
+            Self::Unreadable { kind: ErrorKind::NotAnImage, .. } => Code::NotAnImage,
+            Self::Unreadable { .. } => Code::CheckFailed,
+        }
+    }
 }

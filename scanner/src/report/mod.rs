@@ -2,14 +2,23 @@
 
 mod code;
 mod fact;
+mod finding;
+mod json;
 mod naming;
+mod outcome;
 mod policy;
+mod remedy;
 mod verdict;
 mod wording;
+mod workload;
 
 pub use code::Code;
-pub(crate) use fact::Fact;
-pub use fact::{Finding, Severity};
-pub(crate) use naming::{described, identified, listed};
-pub use policy::{Policy, Status};
+pub use fact::{Fact, LayerKind};
+pub use finding::{BuilderRole, Finding, Severity};
+pub use json::NODES_NAMED;
+pub(crate) use naming::described;
+pub use outcome::Outcome;
+pub use policy::{Exception, ImagePattern, Policy, Status};
+pub use remedy::Remedy;
 pub use verdict::{Choice, Download, Report, Suggestion, Verdict};
+pub use workload::{Container, Workload};

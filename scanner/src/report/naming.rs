@@ -1,27 +1,32 @@
 //! How findings name variants and runtimes.
 
-use crate::host::{Cpu, Runtime};
-use crate::rules::Variant;
+use super::Choice;
+use crate::host::{Cpu, Edition, Release, Runtime, WindowsVersion};
+use crate::oci::Platform;
 use crate::text::excerpt;
 
 const MAX_LISTED: usize = 8;
 
 /// `Windows Server 2019 (10.0.17763.1)` or `linux/arm64`.
-pub(crate) fn described(variant: &Variant) -> String {
-    let platform = variant.platform();
-    match (variant.release_name(), variant.windows_version()) {
-        (Some(name), Some(version)) if Cpu::of(&platform) == Cpu::default() => format!("{name} ({version})"),
-        (Some(name), Some(version)) => format!("{name} ({version}, {})", excerpt(&platform.architecture, 40)),
-        _ if platform.os.is_empty() => "an entry with no platform".into(),
-        _ => platform.to_string(),
+pub(crate) fn described(platform: &Platform) -> String {
+    let version =
+        platform.os_version.as_deref().filter(|_| platform.is_windows()).and_then(WindowsVersion::from_os_version);
+    let Some(version) = version else {
+        return if platform.os.is_empty() { "an entry with no platform".into() } else { platform.to_string() };
+    };
+    let name = Release::name_of(version.build, Edition::Server);
+    if Cpu::of(platform) == Cpu::default() {
+        return format!("{name} ({version})");
     }
+    format!("{name} ({version}, {})", excerpt(&platform.architecture, 40))
 }
 
-pub(crate) fn identified(variant: &Variant) -> String {
-    variant.digest().map_or(described(variant), |digest| format!("{} at {}", described(variant), digest.short()))
+pub(super) fn identified(variant: &Choice) -> String {
+    let digest = variant.digest.as_ref().map(|digest| format!(" at {}", digest.short()));
+    described(&variant.platform) + &digest.unwrap_or_default()
 }
 
-pub(crate) fn names(runtimes: &[Runtime]) -> String {
+pub(super) fn names(runtimes: &[Runtime]) -> String {
     let short = |runtime: &Runtime| runtime.to_string().replace("containerd/", "");
     match runtimes {
         [first, .., last] => format!("containerd {} to {}", short(first), short(last)),
@@ -29,7 +34,7 @@ pub(crate) fn names(runtimes: &[Runtime]) -> String {
     }
 }
 
-pub(crate) fn listed(items: impl IntoIterator<Item = String>) -> String {
+pub(super) fn listed(items: impl IntoIterator<Item = String>) -> String {
     let items: Vec<String> = items.into_iter().map(|item| excerpt(&item, 100)).collect();
     let separator = if items.iter().any(|item| item.contains(',')) { "; " } else { ", " };
     match items.split_at_checked(MAX_LISTED) {

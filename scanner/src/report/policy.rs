@@ -1,10 +1,16 @@
 //! Pass or fail.
 
-use super::{Code, Finding, Report, Severity};
+use std::fmt;
+
+use jiff::civil::Date;
+use serde::Deserialize;
+
+use super::{Code, Finding, Outcome, Severity};
+use crate::oci::Reference;
+use crate::text::matches_pattern;
 
 /// Whether a check passed. Ordered from best to worst, so that the maximum speaks for a whole run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[non_exhaustive]
 pub enum Status {
     /// No finding fails it.
     Passed,
@@ -22,39 +28,108 @@ pub struct Policy {
     pub strict: bool,
     /// Findings with these codes never fail.
     pub allowed: Vec<Code>,
+    /// Another name of the image, which an exception may use too. An image that is being copied has two.
+    pub other_name: Option<String>,
+    exceptions: Vec<Exception>,
+    expired: Vec<Exception>,
+}
+
+/// A finding that is to fail no check, for a reason and for a time. It displays as those two.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Exception {
+    /// The code of the findings that it covers.
+    pub code: Code,
+    /// Without a pattern it covers every image.
+    pub image: Option<ImagePattern>,
+    /// Why it was made.
+    pub reason: String,
+    /// The last day on which it counts.
+    pub until: Date,
+}
+
+impl fmt::Display for Exception {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} (until {})", self.reason, self.until)
+    }
+}
+
+/// Image names, with `*` for any text.
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+pub struct ImagePattern(pub String);
+
+impl ImagePattern {
+    /// It may fit the name as it was given, or without its prefix or digest, or with the parts that it leaves out.
+    pub fn matches(&self, name: &str) -> bool {
+        let bare = name.trim_start_matches("docker://").trim_start_matches("docker-daemon:");
+        let tagged = bare.split_once('@').map_or(bare, |(tagged, _)| tagged);
+        [name, bare, tagged].iter().any(|form| matches_pattern(&self.0, form))
+            || bare.parse().is_ok_and(|in_full: Reference| matches_pattern(&self.0, &in_full.to_string()))
+    }
 }
 
 impl Policy {
-    /// Whether an exception covers `finding`.
-    pub fn allows(&self, finding: &Finding) -> bool {
-        self.allowed.contains(&finding.code) || finding.exception.is_some()
+    /// Adds an exception, which counts unless it has ended before `today`.
+    pub fn add_exception(&mut self, exception: Exception, today: Date) {
+        if today > exception.until { self.expired.push(exception) } else { self.exceptions.push(exception) }
     }
 
-    /// Whether `finding` fails a check.
-    pub fn fails(&self, finding: &Finding) -> bool {
-        self.is_serious(finding) && !self.allows(finding)
+    /// The exceptions that no longer count.
+    pub fn expired_exceptions(&self) -> &[Exception] {
+        &self.expired
+    }
+
+    /// The exceptions that count, and cover no finding of `outcomes`.
+    pub fn unused_exceptions(&self, outcomes: &[Outcome]) -> Vec<&Exception> {
+        let is_used = |exception: &Exception| {
+            outcomes.iter().any(|outcome| outcome.report().has(exception.code) && self.covers_image(exception, outcome))
+        };
+        self.exceptions.iter().filter(|exception| !is_used(exception)).collect()
+    }
+
+    /// The allowed codes that no finding of `outcomes` has.
+    pub fn unused_codes(&self, outcomes: &[Outcome]) -> Vec<Code> {
+        let is_used = |code: Code| outcomes.iter().any(|outcome| outcome.report().has(code));
+        self.allowed.iter().copied().filter(|code| !is_used(*code)).collect()
+    }
+
+    /// The last exception that covers `finding`, which is one of `outcome`'s.
+    pub fn exception_for(&self, outcome: &Outcome, finding: &Finding) -> Option<&Exception> {
+        self.exceptions
+            .iter()
+            .rfind(|exception| exception.code == finding.code && self.covers_image(exception, outcome))
+    }
+
+    /// Whether its code is allowed, or an exception covers it.
+    pub fn allows(&self, outcome: &Outcome, finding: &Finding) -> bool {
+        self.allowed.contains(&finding.code) || self.exception_for(outcome, finding).is_some()
+    }
+
+    /// Whether `finding` fails `outcome`.
+    pub fn fails(&self, outcome: &Outcome, finding: &Finding) -> bool {
+        self.is_serious(finding) && !self.allows(outcome, finding)
     }
 
     /// Pass or fail, for one image on one host.
-    pub fn status(&self, report: &Report) -> Status {
-        let mut status = Status::Passed;
-        for finding in report.findings.iter().filter(|finding| self.fails(finding)) {
-            if finding.is_unchecked() {
-                return Status::Unchecked;
-            }
-            status = Status::Failed;
-        }
-        status
+    pub fn status(&self, outcome: &Outcome) -> Status {
+        let failing = outcome.report().findings.iter().filter(|finding| self.fails(outcome, finding));
+        let status = |finding: &Finding| if finding.is_unchecked() { Status::Unchecked } else { Status::Failed };
+        failing.map(status).max().unwrap_or(Status::Passed)
     }
 
-    /// The worst status among `reports`.
-    pub fn overall<'a>(&self, reports: impl IntoIterator<Item = &'a Report>) -> Status {
-        reports.into_iter().map(|report| self.status(report)).max().unwrap_or(Status::Passed)
+    /// The worst status among `outcomes`.
+    pub fn overall(&self, outcomes: &[Outcome]) -> Status {
+        outcomes.iter().map(|outcome| self.status(outcome)).max().unwrap_or(Status::Passed)
     }
 
-    /// Whether `report` passes only because of an exception.
-    pub fn excuses(&self, report: &Report) -> bool {
-        self.status(report) == Status::Passed && report.findings.iter().any(|finding| self.is_serious(finding))
+    /// Whether `outcome` passes only because a finding is allowed.
+    pub fn excuses(&self, outcome: &Outcome) -> bool {
+        self.status(outcome) == Status::Passed
+            && outcome.report().findings.iter().any(|finding| self.is_serious(finding))
+    }
+
+    fn covers_image(&self, exception: &Exception, outcome: &Outcome) -> bool {
+        let Some(pattern) = &exception.image else { return true };
+        pattern.matches(outcome.image()) || self.other_name.as_ref().is_some_and(|name| pattern.matches(name))
     }
 
     fn is_serious(&self, finding: &Finding) -> bool {
@@ -66,58 +141,86 @@ impl Policy {
     }
 }
 
-impl Finding {
-    /// Whether it says that the image could not be read, and not something about the image.
-    pub fn is_unchecked(&self) -> bool {
-        matches!(self.code, Code::CheckFailed | Code::NotAnImage)
-    }
-}
-
 #[cfg(test)]
 mod tests {
-    use super::*;
-    use crate::report::Verdict;
+    use jiff::civil::date;
 
-    fn report(findings: &[(Code, Severity)]) -> Report {
-        let finding = |&(code, severity): &_| Finding {
-            code,
-            severity,
-            message: String::new(),
-            help: String::new(),
-            exception: None,
-        };
-        let mut report = Report::unjudged(Verdict::Unknown, finding(&(Code::LayersNotOpened, Severity::Note)));
-        report.findings.extend(findings.iter().map(finding));
-        report
+    use super::*;
+    use crate::ErrorKind;
+    use crate::report::{Fact, Report, Verdict};
+
+    fn outcome(image: &str, findings: &[Finding]) -> Outcome {
+        let mut report = Report::unjudged(Verdict::Unknown, Fact::LayersNotOpened.finding(Severity::Note));
+        report.findings.extend_from_slice(findings);
+        Outcome::new(image, None, None, None, report)
     }
 
-    const ERROR: (Code, Severity) = (Code::OsMismatch, Severity::Error);
-    const WARNING: (Code, Severity) = (Code::ForeignLayers, Severity::Warning);
-    const UNREAD: (Code, Severity) = (Code::CheckFailed, Severity::Error);
+    /// With a note alone, with a warning, with an error, and with both.
+    fn outcomes() -> [Outcome; 4] {
+        let (warning, error) = (Fact::Schema1.finding(Severity::Warning), Fact::Unschedulable.finding(Severity::Error));
+        [vec![], vec![warning.clone()], vec![error.clone()], vec![error, warning]]
+            .map(|found| outcome("web:v1", &found))
+    }
+
+    fn passes(policy: &Policy) -> [bool; 4] {
+        outcomes().map(|outcome| policy.status(&outcome) == Status::Passed)
+    }
 
     #[test]
     fn errors_fail_warnings_fail_only_when_strict_and_notes_never() {
-        let statuses = |policy: Policy| [&[][..], &[WARNING], &[ERROR]].map(|found| policy.status(&report(found)));
-        assert_eq!(statuses(Policy::default()), [Status::Passed, Status::Passed, Status::Failed]);
-        let strict = Policy { strict: true, ..Policy::default() };
-        assert_eq!(statuses(strict), [Status::Passed, Status::Failed, Status::Failed]);
+        assert_eq!(passes(&Policy::default()), [true, true, false, false]);
+        assert_eq!(passes(&Policy { strict: true, ..Policy::default() }), [true, false, false, false]);
     }
 
     #[test]
-    fn an_exception_covers_its_own_code_only() {
-        let policy = Policy { strict: true, allowed: vec![Code::OsMismatch] };
-        assert_eq!(policy.status(&report(&[ERROR])), Status::Passed);
-        assert_eq!(policy.status(&report(&[ERROR, WARNING])), Status::Failed);
-        assert_eq!(
-            [&[][..], &[ERROR], &[ERROR, WARNING]].map(|found| policy.excuses(&report(found))),
-            [false, true, false]
-        );
+    fn an_allowed_code_covers_no_other() {
+        let policy = Policy { strict: true, allowed: vec![Code::PodUnschedulable], ..Policy::default() };
+        assert_eq!(passes(&policy), [true, false, true, false]);
+        assert_eq!(outcomes().map(|outcome| policy.excuses(&outcome)), [false, false, true, false]);
+    }
+
+    #[test]
+    fn an_exception_covers_its_own_images_through_its_last_day() {
+        let with = |pattern: &str, today| {
+            let image = Some(ImagePattern(pattern.into()));
+            let mut policy = Policy::default();
+            policy.add_exception(
+                Exception { code: Code::PodUnschedulable, image, reason: "moving".into(), until: date(2030, 1, 1) },
+                today,
+            );
+            policy
+        };
+        let (last_day, next_day) = (date(2030, 1, 1), date(2030, 1, 2));
+        assert_eq!(passes(&with("web:*", last_day)), [true; 4]);
+        assert!(with("web:*", last_day).unused_exceptions(&outcomes()).is_empty());
+        assert_eq!(passes(&with("web:*", next_day)), [true, true, false, false]);
+        assert_eq!(with("web:*", next_day).expired_exceptions().len(), 1);
+        assert_eq!(passes(&with("api:*", last_day)), [true, true, false, false]);
+        assert_eq!(with("api:*", last_day).unused_exceptions(&outcomes()).len(), 1);
+        assert_eq!(passes(&Policy { other_name: Some("api:v1".into()), ..with("api:*", last_day) }), [true; 4]);
     }
 
     #[test]
     fn an_image_that_was_not_read_outweighs_one_that_fails() {
-        let reports = [report(&[]), report(&[UNREAD]), report(&[ERROR])];
-        assert_eq!(Policy::default().overall(&reports), Status::Unchecked);
-        assert_eq!(Policy { strict: false, allowed: vec![Code::CheckFailed] }.overall(&reports), Status::Failed);
+        let unread = Fact::Unreadable { kind: ErrorKind::NotFound, message: String::new() }.finding(Severity::Error);
+        let all = [&outcomes()[..], &[outcome("api:v1", &[unread])]].concat();
+        assert_eq!(Policy::default().overall(&all), Status::Unchecked);
+        assert_eq!(Policy { allowed: vec![Code::CheckFailed], ..Policy::default() }.overall(&all), Status::Failed);
+    }
+
+    #[test]
+    fn a_pattern_fits_each_way_to_write_an_image() {
+        let pattern = ImagePattern("r.test/legacy:*".into());
+        let pinned = format!("r.test/legacy:v1@sha256:{}", "a".repeat(64));
+        for name in [
+            "r.test/legacy:v1",
+            "docker://r.test/legacy:v1",
+            "docker-daemon:r.test/legacy:v1",
+            "r.test/legacy",
+            &pinned,
+        ] {
+            assert!(pattern.matches(name), "{name}");
+        }
+        assert!(!pattern.matches("r.test/legacy-api:v1"));
     }
 }

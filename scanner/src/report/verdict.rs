@@ -2,11 +2,10 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::{Fact, Finding, Severity};
+use super::{Code, Fact, Finding, Remedy, Severity};
+use crate::Error;
 use crate::host::Host;
 use crate::oci::{Digest, Platform};
-use crate::rules::Variant;
-use crate::{Error, ErrorKind};
 
 /// Ordered from worst to best.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -42,19 +41,13 @@ impl fmt::Display for Verdict {
 }
 
 /// A variant that a report points at.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize)]
 #[non_exhaustive]
 pub struct Choice {
     /// The digest of its manifest, where it has one.
     pub digest: Option<Digest>,
     /// Its platform.
     pub platform: Platform,
-}
-
-impl Choice {
-    pub(crate) fn of(variant: &Variant) -> Self {
-        Self { digest: variant.digest.clone(), platform: variant.platform() }
-    }
 }
 
 /// Another tag of the same repository, which has passed the rules on the same host.
@@ -87,7 +80,7 @@ pub struct Download {
 }
 
 /// The answer for one image on one host.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Report {
     /// `Compatible` only if every runtime in question picks a variant that runs.
@@ -103,13 +96,10 @@ pub struct Report {
     /// Errors first, then warnings, then notes.
     pub findings: Vec<Finding>,
     /// No runtime in question accepts the image.
-    #[serde(skip)]
     pub pull_surely_fails: bool,
     /// On a failure, other tags that pass, best first. `None` if none were looked for.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub suggestions: Option<Vec<Suggestion>>,
     /// On a pass, what the pull fetches. A [`Checker`](crate::check::Checker) fills it in.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub download: Option<Download>,
 }
 
@@ -132,17 +122,18 @@ impl Report {
 
     /// The report for something that was named and passed over.
     pub(crate) fn not_judged(why: &str, help: &str) -> Self {
-        Self::unjudged(Verdict::Unknown, Fact::NotJudged { why, help }.finding(Severity::Warning))
+        Self::unjudged(Verdict::Unknown, Finding::not_judged(why, help))
     }
 
     /// The report where a file does not tell which image is meant.
     pub(crate) fn unresolved(why: &str, help: &str) -> Self {
-        Self::unjudged(Verdict::Unknown, Fact::Unresolved { why, help }.finding(Severity::Error))
+        let finding = Fact::Unresolved(why.into()).finding(Severity::Error);
+        Self::unjudged(Verdict::Unknown, finding.with_remedies([Remedy::other(help.to_owned())]))
     }
 
     /// The report for a node whose platform is not known, and `why`.
     pub fn for_unknown_host(why: &str) -> Self {
-        Self::unjudged(Verdict::Unknown, Fact::UnknownHost(why).finding(Severity::Error))
+        Self::unjudged(Verdict::Unknown, Fact::UnknownHost(why.into()).finding(Severity::Error))
     }
 
     /// Adds a finding in its place. An error makes the verdict `Incompatible`.
@@ -159,11 +150,21 @@ impl Report {
         self.findings.insert(index, finding);
     }
 
+    /// The first reason why it fails.
+    pub fn first_error(&self) -> Option<&Finding> {
+        self.findings.first().filter(|finding| finding.severity == Severity::Error)
+    }
+
+    /// Whether some finding has `code`.
+    pub fn has(&self, code: Code) -> bool {
+        self.findings.iter().any(|finding| finding.code == code)
+    }
+
     /// The verdict, its first reason and the remedy as one line, for where there is room for no more.
     pub fn summary(&self, image_name: &str, host: &Host) -> String {
         let headline = format!("{} {} {}", crate::text::printable(image_name), self.verdict.phrase(), host.name());
-        match self.findings.first().filter(|finding| finding.severity == Severity::Error) {
-            Some(finding) => format!("{headline}: {}. Fix: {} [{}]", finding.message, finding.help, finding.code),
+        match self.first_error() {
+            Some(finding) => format!("{headline}: {finding}"),
             None => headline,
         }
     }
@@ -172,8 +173,7 @@ impl Report {
 impl Error {
     /// The report that stands in for a check that this error prevented.
     pub fn to_report(&self) -> Report {
-        let is_artifact = self.kind() == ErrorKind::NotAnImage;
-        let fact = Fact::Unreadable { is_artifact, message: &self.to_string(), help: self.help() };
-        Report::unjudged(Verdict::Unknown, fact.finding(Severity::Error))
+        let finding = Fact::Unreadable { kind: self.kind(), message: self.to_string() }.finding(Severity::Error);
+        Report::unjudged(Verdict::Unknown, finding.with_remedies([Remedy::other(self.help().to_owned())]))
     }
 }

@@ -8,10 +8,9 @@ use super::reasons::{findings, is_index_fault};
 use super::{Image, Member};
 use crate::host::{Host, Runtime};
 use crate::oci::Platform;
-use crate::report::{Code, Finding, Severity, Verdict};
-use crate::text::printable;
+use crate::report::{Code, Finding, Remedy, Severity, Verdict};
 
-/// Puts the remedies that work into the help of `found`, which are the findings of `judgement`.
+/// Puts the remedies that work into `found`, which are the findings of `judgement`.
 pub(crate) fn advise(judgement: &Judgement<'_>, found: &mut [Finding]) {
     if !found.iter().any(|finding| is_index_fault(finding.code) || finding.code == Code::UnsupportedLayer) {
         return;
@@ -21,12 +20,10 @@ pub(crate) fn advise(judgement: &Judgement<'_>, found: &mut [Finding]) {
     for finding in found {
         let is_fixed = |left: &Vec<Finding>| left.iter().all(|other| other.code != finding.code);
         if is_index_fault(finding.code) && left_after_fix.as_ref().is_some_and(is_fixed) {
-            finding.help = printable(&fix_advice(judgement)).into_owned();
+            finding.remedies = vec![fix_advice(judgement)];
         } else if finding.severity == Severity::Error {
             // They are said once, with the first error.
-            for way in std::mem::take(&mut unsaid_ways) {
-                finding.help += &format!(", or {}", printable(&way));
-            }
+            finding.remedies.append(&mut unsaid_ways);
         }
     }
 }
@@ -43,12 +40,12 @@ fn findings_after_fix(judgement: &Judgement<'_>) -> Option<Vec<Finding>> {
     (tried.verdict() == Verdict::Compatible).then(|| findings(&tried))
 }
 
-fn fix_advice(judgement: &Judgement<'_>) -> String {
+fn fix_advice(judgement: &Judgement<'_>) -> Remedy {
     let flag = if judgement.options.host_process { " --host-process" } else { "" };
     if judgement.image.is_fragment {
-        return format!("mend the index with `imgcompat fix{flag}`, which needs the whole image");
+        return Remedy::other(format!("mend the index with `imgcompat fix{flag}`, which needs the whole image"));
     }
-    format!("mend the index with `{}{flag}`", judgement.options.audience.name.fix_command())
+    Remedy::FixIndex(judgement.options.audience.name.fix_command() + flag)
 }
 
 /// What `imgcompat fix` does to an index's bytes, done to what is known of it.
@@ -83,7 +80,7 @@ pub(crate) fn mended_platform(listed: Option<&Platform>, config: &Platform, host
 }
 
 /// The ways to run the image as it is.
-fn ways_around(judgement: &Judgement<'_>) -> Vec<String> {
+fn ways_around(judgement: &Judgement<'_>) -> Vec<Remedy> {
     let Judgement { image, host, nearest: best, .. } = *judgement;
     let mut ways = Vec::new();
     if let Some(digest) = best.digest()
@@ -91,8 +88,8 @@ fn ways_around(judgement: &Judgement<'_>) -> Vec<String> {
         && best.contradicted_label().is_none()
         && passes(judgement, &best.alone(), host)
     {
-        ways.push("pull through `imgcompat serve`".to_owned());
-        ways.push(format!("on this host pin {}", judgement.options.audience.name.pinned(digest)));
+        ways.push(Remedy::PullThroughMirror);
+        ways.push(Remedy::Pin(judgement.options.audience.name.pinned(digest)));
     }
     let newest = match host.runtimes().last() {
         Some(Runtime::Containerd(_)) => Runtime::current_containerds().last(),
@@ -102,8 +99,7 @@ fn ways_around(judgement: &Judgement<'_>) -> Vec<String> {
     if let Some(runtime) = newest
         && passes(judgement, image, &Host { runtime: newest, ..host.clone() })
     {
-        let name = if runtime.is_docker() { "a current Docker".into() } else { runtime.to_string().replace('/', " ") };
-        ways.insert(0, format!("upgrade the host to {name}"));
+        ways.insert(0, Remedy::UpgradeRuntime(runtime));
     }
     ways
 }

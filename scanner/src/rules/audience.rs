@@ -21,6 +21,14 @@ pub(crate) enum ImageName {
 }
 
 impl ImageName {
+    /// What a result calls the image, unless it is given another name.
+    pub(crate) fn shown(&self) -> &str {
+        match self {
+            Self::Unknown => "the image",
+            Self::Registry(name) | Self::Local(name) => name,
+        }
+    }
+
     /// The command that mends the index, in place where that can be done.
     pub(super) fn fix_command(&self) -> String {
         let (name, destination) = match self {

@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 
 use super::{Image, Options, check};
 use crate::host::{Cpu, Host, RELEASES, System, WindowsHost, WindowsVersion};
-use crate::report::{Fact, Report, Severity, Verdict};
+use crate::report::{Fact, Finding, Report, Severity, Verdict};
 
 /// Checks `image` on `hosts` and on every platform that `baseline` was built for, and fails each one that it drops.
 pub fn compare_with_baseline(
@@ -30,7 +30,7 @@ pub fn compare_with_baseline(
         }
         if is_dropped {
             now.verdict = Verdict::Incompatible;
-            now.findings.insert(0, Fact::Dropped(&host).finding(Severity::Error));
+            now.findings.insert(0, Fact::Dropped(host.clone()).finding(Severity::Error));
         }
         if is_dropped || now.verdict == Verdict::Compatible || is_named {
             reports.push((host, now));
@@ -40,7 +40,7 @@ pub fn compare_with_baseline(
         for platform in dropped_without_a_host(image, baseline) {
             let why = format!("the baseline has a variant for {platform}, and this image has none");
             let help = "only Linux and Windows are judged, so see for yourself whether that platform is still needed";
-            first.remark(Fact::NotJudged { why: &why, help }.finding(Severity::Warning));
+            first.remark(Finding::not_judged(&why, help));
         }
     }
     reports

@@ -16,7 +16,7 @@ pub(super) enum Fit {
 
 /// Ordered by how far matching got.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Miss {
+pub(super) enum Miss {
     Os,
     Cpu,
     Newer(Reverse<u32>),

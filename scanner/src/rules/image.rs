@@ -1,5 +1,6 @@
 use crate::host::{Cpu, Edition, Release, WindowsVersion};
 use crate::oci::{Descriptor, Digest, ImageConfig, Platform};
+use crate::report::Choice;
 
 /// What is known about an image: all that the rules look at.
 #[derive(Debug, Clone)]
@@ -120,6 +121,10 @@ impl Variant {
         let mut platform = self.label().cloned().unwrap_or_default();
         platform.os_version = self.os_version().map(str::to_owned);
         platform
+    }
+
+    pub(super) fn choice(&self) -> Choice {
+        Choice { digest: self.digest.clone(), platform: self.platform() }
     }
 
     /// The name of the Windows release that it was built on.

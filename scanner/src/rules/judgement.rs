@@ -3,12 +3,15 @@
 use std::cmp::Reverse;
 use std::ptr;
 
+use jiff::civil::Date;
+
 use super::fit::{Container, Fit, fit};
 use super::pick::pick;
 use super::unpack::can_unpack;
 use super::{Audience, Entrypoint, Image, Variant, advice, reasons};
+use crate::ErrorKind;
 use crate::host::{Host, Runtime};
-use crate::report::{Choice, Fact, Report, Severity, Verdict};
+use crate::report::{Fact, Report, Severity, Verdict};
 
 /// What the rules need beyond the image and the host.
 #[derive(Debug, Clone, Default)]
@@ -16,8 +19,8 @@ use crate::report::{Choice, Fact, Report, Severity, Verdict};
 pub struct Options {
     /// The container is a HostProcess container, exempt from the Windows version rules.
     pub host_process: bool,
-    /// The date as `YYYY-MM-DD`. Without it there are no notes on the end of servicing.
-    pub today: Option<String>,
+    /// Without the date there are no notes on the end of servicing.
+    pub today: Option<Date>,
     pub(crate) audience: Audience,
 }
 
@@ -30,7 +33,7 @@ impl Options {
 /// Judges `image` on `host`.
 pub fn check(image: &Image, host: &Host, options: &Options) -> Report {
     let Some(judgement) = Judgement::new(image, host, options) else {
-        let fact = Fact::Unreadable { is_artifact: true, message: "the index lists no image", help: "" };
+        let fact = Fact::Unreadable { kind: ErrorKind::NotAnImage, message: "the index lists no image".into() };
         return Report::unjudged(Verdict::Unknown, fact.finding(Severity::Error));
     };
     let mut findings = reasons::findings(&judgement);
@@ -41,8 +44,8 @@ pub fn check(image: &Image, host: &Host, options: &Options) -> Report {
         pulls: judgement.pulls(),
         pull_surely_fails: judgement.pull_surely_fails(),
         runs,
-        selected: judgement.selected.map(Choice::of),
-        best: runs.then(|| Choice::of(judgement.nearest)),
+        selected: judgement.selected.map(Variant::choice),
+        best: runs.then(|| judgement.nearest.choice()),
         findings,
         suggestions: None,
         download: None,

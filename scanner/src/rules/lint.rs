@@ -8,7 +8,7 @@ use super::pick::{unknown_feature, version_of};
 use super::{Entrypoint, Reading, Variant, could_suit};
 use crate::host::{Cpu, Edition, Isolation, Release, Runtime, SERVER_2016, WindowsHost};
 use crate::oci::Platform;
-use crate::report::{Fact, Finding, Severity, Verdict};
+use crate::report::{Fact, Finding, Remedy, Severity, Verdict};
 
 pub(crate) fn findings(judgement: &Judgement<'_>) -> Vec<Finding> {
     let host = judgement.host;
@@ -19,7 +19,7 @@ pub(crate) fn findings(judgement: &Judgement<'_>) -> Vec<Finding> {
     for variant in candidates {
         findings.extend(label_faults(variant, judgement.options.host_process));
         if judgement.image.is_index() && variant.entry.is_none() {
-            findings.push(Fact::NoPlatformInEntry(variant).finding(Severity::Warning));
+            findings.push(Fact::NoPlatformInEntry(variant.choice()).finding(Severity::Warning));
         }
         if judgement.is_picked(variant) && !matches!(judgement.fit(variant), Fit::Misses(_)) {
             findings.extend(risks(judgement, variant));
@@ -28,7 +28,8 @@ pub(crate) fn findings(judgement: &Judgement<'_>) -> Vec<Finding> {
     if let Some(windows) = host.windows() {
         let image_build = judgement.nearest.windows_version().map(|version| (version.build, Edition::Server));
         for (build, edition) in image_build.into_iter().chain([(windows.version.build, windows.edition)]) {
-            let is_over = |release: &Release| judgement.options.today.as_deref() > Some(release.serviced_until);
+            let is_over =
+                |release: &Release| judgement.options.today.is_some_and(|today| !release.is_serviced_on(today));
             findings.extend(match Release::find(build, edition) {
                 Some(release) => is_over(release).then(|| Fact::Unserviced(release).finding(Severity::Note)),
                 None => Some(Fact::UnlistedBuild(build).finding(Severity::Note)),
@@ -36,7 +37,8 @@ pub(crate) fn findings(judgement: &Judgement<'_>) -> Vec<Finding> {
         }
     }
     if judgement.image.is_fragment {
-        findings.push(Fact::Fragment { is_index: judgement.image.is_index() }.finding(Severity::Note));
+        let fact = if judgement.image.is_index() { Fact::LoneIndex } else { Fact::LoneConfig };
+        findings.push(fact.finding(Severity::Note));
     }
     findings
 }
@@ -48,29 +50,40 @@ fn label_faults(variant: &Variant, host_process: bool) -> Vec<Finding> {
         let is_settled = matches!(&variant.entrypoint, Entrypoint::Executable { os, architecture, .. }
             if entry.os.eq_ignore_ascii_case(os) && Cpu::of(entry).architecture() == *architecture);
         let severity = if is_settled { Severity::Note } else { Severity::Warning };
-        findings.push(Fact::Contradiction { variant, entry, config }.finding(severity));
+        findings.push(contradiction(variant, entry, config, severity));
     } else if let (Some(entry), Some(config)) = (entry, config)
         && entry.is_windows()
     {
         match (version_of(entry), version_of(config)) {
             (Some(listed), Some(built)) if listed.build != built.build => {
-                findings.push(Fact::Contradiction { variant, entry, config }.finding(Severity::Warning));
+                findings.push(contradiction(variant, entry, config, Severity::Warning));
             }
             (None, Some(_)) if entry.os_version.is_none() && !host_process => {
-                findings.push(Fact::NoVersionInEntry(variant).finding(Severity::Warning));
+                findings.push(Fact::NoVersionInEntry(variant.choice()).finding(Severity::Warning));
             }
             _ => {}
         }
     }
     for platform in [entry, config].into_iter().flatten().filter(|platform| platform.is_windows()) {
         if let (Some(text), None) = (&platform.os_version, version_of(platform)) {
-            findings.push(Fact::MalformedVersion { variant, text }.finding(Severity::Warning));
+            let fact = Fact::MalformedVersion { variant: variant.choice(), text: text.clone() };
+            findings.push(fact.finding(Severity::Warning));
         }
     }
     if let Some(feature) = variant.label().and_then(unknown_feature) {
-        findings.push(Fact::UnknownFeature { variant, feature }.finding(Severity::Warning));
+        let fact = Fact::UnknownFeature { variant: variant.platform(), feature: feature.clone() };
+        findings.push(fact.finding(Severity::Warning));
     }
     findings
+}
+
+fn contradiction(variant: &Variant, entry: &Platform, config: &Platform, severity: Severity) -> Finding {
+    let fact = Fact::Contradiction { digest: variant.digest.clone(), entry: entry.clone(), config: config.clone() };
+    if variant.is_confirmed() {
+        return fact.finding(severity);
+    }
+    fact.finding(severity)
+        .with_remedies([Remedy::other("--deep shows which one the binaries bear out; correct the other")])
 }
 
 fn indistinguishable_entries(judgement: &Judgement<'_>, candidates: &[&Variant]) -> Vec<Finding> {
@@ -86,7 +99,7 @@ fn indistinguishable_entries(judgement: &Judgement<'_>, candidates: &[&Variant])
         let misleads =
             |variant: &&Variant| judgement.is_picked(variant) && !matches!(judgement.fit(variant), Fit::Runs(_));
         let severity = if group.iter().any(misleads) { Severity::Error } else { Severity::Warning };
-        (count > 1).then(|| Fact::Indistinguishable { count, entry }.finding(severity))
+        (count > 1).then(|| Fact::Indistinguishable { count, entry: entry.clone() }.finding(severity))
     };
     groups.into_values().filter_map(describe).collect()
 }
@@ -100,9 +113,15 @@ fn risks(judgement: &Judgement<'_>, variant: &Variant) -> Vec<Finding> {
     let may_be_any_containerd =
         host.windows().is_none() && matches!(host.runtime, None | Some(Runtime::Containerd(None)));
     if may_be_any_containerd && variant.entry.as_ref().is_some_and(|entry| Cpu::of(entry) != host.cpu.as_detected()) {
-        findings.push(Fact::FallbackSomeRefuse { variant, host }.finding(Severity::Warning));
+        let cpu = host.cpu.as_detected();
+        let remedy = Remedy::other(format!("add a linux/{cpu} variant"));
+        let fact = Fact::FallbackSomeRefuse { cpu, variant: variant.platform() };
+        findings.push(fact.finding(Severity::Warning).with_remedies([remedy]));
     } else if variant.label().is_some_and(|label| Cpu::of(label).architecture() != host.cpu.architecture()) {
-        findings.push(Fact::Fallback { variant, host }.finding(Severity::Warning));
+        let architecture = host.cpu.architecture().to_owned();
+        let remedy = Remedy::other(format!("add a native {}/{architecture} variant", host.os()));
+        let fact = Fact::Fallback { architecture, variant: variant.platform() };
+        findings.push(fact.finding(Severity::Warning).with_remedies([remedy]));
     }
     let foreign: Vec<_> = variant.layers.iter().filter(|layer| !layer.urls.is_empty()).collect();
     if !foreign.is_empty() {
@@ -121,8 +140,10 @@ fn risks(judgement: &Judgement<'_>, variant: &Variant) -> Vec<Finding> {
         Entrypoint::NotOpened if judgement.verdict() == Verdict::Compatible && !judgement.image.is_fragment => {
             findings.push(Fact::LayersNotOpened.finding(Severity::Note));
         }
-        Entrypoint::NotFound(why) => findings.push(Fact::EntrypointNotChecked(why).finding(Severity::Note)),
-        Entrypoint::Absent(command) => findings.push(Fact::EntrypointAbsent(command).finding(Severity::Warning)),
+        Entrypoint::NotFound(why) => findings.push(Fact::EntrypointNotChecked(why.clone()).finding(Severity::Note)),
+        Entrypoint::Absent(command) => {
+            findings.push(Fact::EntrypointAbsent(command.clone()).finding(Severity::Warning))
+        }
         _ => {}
     }
     findings

@@ -171,7 +171,6 @@ impl<'a> PodImages<'a> {
 
 impl Image {
     /// Drops what no verdict depends on, for a caller that keeps thousands. Sizes are wrong afterwards.
-    #[doc(hidden)]
     pub fn keep_only_platforms(&mut self) {
         for variant in self.variants_mut() {
             let mut media_types = BTreeSet::new();

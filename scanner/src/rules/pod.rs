@@ -2,7 +2,7 @@ use super::fit::shares_kernel;
 use super::pick::pick;
 use super::{Image, ImageName, Options, Variant, check};
 use crate::host::{Host, Isolation};
-use crate::report::{Code, Fact, Report, Severity, Verdict};
+use crate::report::{Code, Fact, Remedy, Report, Severity, Verdict, described};
 
 /// Judges the named images of one pod together, in the order they start. There is one report for each.
 pub(crate) fn check_pod(images: &[(&str, &Image)], host: &Host, options: &Options) -> Vec<Report> {
@@ -30,11 +30,24 @@ pub(crate) fn check_pod(images: &[(&str, &Image)], host: &Host, options: &Option
                 && !runs_in_guest(picked)
             {
                 let shared = image.variants().into_iter().find(|variant| runs_in_guest(variant));
-                report.add(Fact::PodGuest { first, guest, runtime, picked, shared }.finding(Severity::Error));
+                let fact = Fact::PodGuest { first: first.into(), guest, runtime, picked: picked.platform() };
+                report.add(fact.finding(Severity::Error).with_remedies(guest_remedies(shared)));
             }
         }
     }
     reports
+}
+
+/// `shared` is a variant that the guest would run.
+fn guest_remedies(shared: Option<&Variant>) -> [Remedy; 2] {
+    let for_image = match shared.zip(shared.and_then(Variant::digest)) {
+        Some((variant, digest)) => format!("pin {} by its digest, {digest}", described(&variant.platform())),
+        None => "rebuild this image for the guest".into(),
+    };
+    [
+        Remedy::other("use a pause image that has this release (pause 3.10.2 adds Windows Server 2025)"),
+        Remedy::other(for_image),
+    ]
 }
 
 /// An image volume is pulled like any image, and a failure keeps the pod from starting. But nothing in it is run.

@@ -5,11 +5,11 @@ use std::collections::HashSet;
 
 use super::fit::Fit;
 use super::judgement::{Judgement, is_same};
-use super::pick::pick;
-use super::unpack::{Support, obstacle};
-use super::{Reading, Variant, lint};
-use crate::host::{Runtime, RuntimeVersion};
-use crate::report::{Code, Fact, Finding, Severity};
+use super::pick::{pick, unknown_feature, version_of};
+use super::unpack::{Format, Support, obstacle};
+use super::{Reading, Variant, lint, misfit};
+use crate::host::{Cpu, Edition, Host, Isolation, Release, Runtime, RuntimeVersion};
+use crate::report::{Code, Fact, Finding, LayerKind, Remedy, Severity};
 
 /// Errors first, then warnings, then notes.
 pub(crate) fn findings(judgement: &Judgement<'_>) -> Vec<Finding> {
@@ -17,7 +17,7 @@ pub(crate) fn findings(judgement: &Judgement<'_>) -> Vec<Finding> {
     findings.extend(lint::findings(judgement));
     findings.extend(other_runtime_notes(judgement));
     let mut seen = HashSet::new();
-    findings.retain(|finding| seen.insert((finding.code, finding.message.clone())));
+    findings.retain(|finding| seen.insert(finding.fact.clone()));
     findings.sort_by_key(|finding| Reverse(finding.severity));
     findings
 }
@@ -26,7 +26,7 @@ fn reasons(judgement: &Judgement<'_>) -> Vec<Finding> {
     let Judgement { image, host, nearest, .. } = *judgement;
     if let Fit::Misses(miss) = judgement.fit(nearest) {
         let others = &judgement.options.audience.hosts;
-        return vec![Fact::NothingRuns { miss, nearest, image, host, others }.finding(Severity::Error)];
+        return vec![misfit::finding(miss, nearest, image, host, others)];
     }
     let mut findings: Vec<Finding> = Vec::new();
     // The newest runtimes first. Where older ones go wrong in the same way, it is the same mistake.
@@ -43,29 +43,49 @@ fn reasons(judgement: &Judgement<'_>) -> Vec<Finding> {
 }
 
 fn about_pick(judgement: &Judgement<'_>, runtimes: &[Runtime], picked: Option<&Variant>) -> Option<Finding> {
-    let best = judgement.nearest;
+    let (best, runtimes) = (judgement.nearest, runtimes.to_vec());
     let Some(picked) = picked else {
-        let fact = match best.label() {
-            None => Fact::NoPlatform(best),
-            Some(_) if best.reading == Reading::Schema1 => Fact::Schema1,
-            Some(_) => Fact::Refused { runtimes, best, host: judgement.host },
-        };
-        return Some(fact.finding(Severity::Error));
+        return Some(match best.label() {
+            None => Fact::NoPlatform(best.choice()).finding(Severity::Error),
+            Some(_) if best.reading == Reading::Schema1 => Fact::Schema1.finding(Severity::Error),
+            Some(_) => Fact::Refused { runtimes, best: best.platform() }
+                .finding(Severity::Error)
+                .with_remedies([refusal_remedy(best, judgement.host)]),
+        });
     };
     match (judgement.fit(picked), judgement.fit(best)) {
-        (Fit::Misses(_), _) => Some(Fact::WrongPick { runtimes, picked, best }.finding(Severity::Error)),
+        (Fit::Misses(_), _) => {
+            Some(Fact::WrongPick { runtimes, picked: picked.choice(), best: best.choice() }.finding(Severity::Error))
+        }
         (Fit::Unknown, _) => {
             let fact = match (picked.label(), picked.os_version()) {
-                (None, _) => Fact::NoPlatform(picked),
-                (Some(_), None) => Fact::NoVersion(picked),
-                (Some(_), Some(text)) => Fact::MalformedVersion { variant: picked, text },
+                (None, _) => Fact::NoPlatform(picked.choice()),
+                (Some(_), None) => Fact::NoVersion(picked.choice()),
+                (Some(_), Some(text)) => Fact::MalformedVersion { variant: picked.choice(), text: text.into() },
             };
             Some(fact.finding(Severity::Error))
         }
-        (Fit::Runs(rank), Fit::Runs(top)) if rank.build < top.build && !judgement.options.host_process => {
-            Some(Fact::OlderPick { runtimes, picked, best }.finding(Severity::Warning))
-        }
+        (Fit::Runs(rank), Fit::Runs(top)) if rank.build < top.build && !judgement.options.host_process => Some(
+            Fact::OlderPick { runtimes, picked: picked.platform(), best: best.platform() }.finding(Severity::Warning),
+        ),
         (Fit::Runs(_), _) => None,
+    }
+}
+
+fn refusal_remedy(best: &Variant, host: &Host) -> Remedy {
+    let Some(entry) = &best.entry else { return Remedy::other("give each index entry its platform") };
+    let listed_build = version_of(entry).map(|version| version.build);
+    let is_listed_wrongly = listed_build.is_none() || listed_build != best.windows_version().map(|v| v.build);
+    match host.windows() {
+        _ if unknown_feature(entry).is_some() => Remedy::other("remove the os.features value"),
+        Some(_) if entry.os_version.is_some() && is_listed_wrongly => Remedy::other("correct the entry's os.version"),
+        Some(windows) if windows.isolation() == Isolation::HyperV && !host.runtimes()[0].is_docker() => Remedy::other(
+            "containerd matches builds as if for process isolation: add a variant for the host's own release",
+        ),
+        Some(windows) if Cpu::of(entry) == host.cpu => {
+            Remedy::other(format!("add a variant for {}", Release::name_of(windows.version.build, Edition::Server)))
+        }
+        _ => Remedy::other(format!("add a variant listed as {}/{}", host.os(), host.cpu.as_detected())),
     }
 }
 
@@ -73,11 +93,16 @@ fn about_pick(judgement: &Judgement<'_>, runtimes: &[Runtime], picked: Option<&V
 fn about_layers(runtimes: &[Runtime], picked: &Variant) -> Option<Finding> {
     let worst = runtimes.iter().filter_map(|runtime| obstacle(picked, *runtime)).max_by_key(|found| found.support)?;
     let is_as_bad = |runtime: &Runtime| obstacle(picked, *runtime).is_some_and(|found| found.support == worst.support);
-    let runtimes = &runtimes.iter().copied().filter(is_as_bad).collect::<Vec<_>>();
-    let media_type = worst.media_type;
+    let runtimes = runtimes.iter().copied().filter(is_as_bad).collect();
+    let layers = match worst.format {
+        Format::Zstd => LayerKind::Zstd,
+        Format::DockerZstd => LayerKind::DockerZstd,
+        Format::Encrypted => LayerKind::Encrypted,
+        _ => LayerKind::Other(worst.media_type.into()),
+    };
     Some(match worst.support {
-        Support::No => Fact::CannotUnpack { runtimes, format: worst.format, media_type }.finding(Severity::Error),
-        _ => Fact::UnpacksIfSetUp { format: worst.format, media_type }.finding(Severity::Warning),
+        Support::No => Fact::CannotUnpack { runtimes, layers }.finding(Severity::Error),
+        _ => Fact::UnpacksIfSetUp(layers).finding(Severity::Warning),
     })
 }
 
@@ -95,7 +120,7 @@ fn other_runtime_notes(judgement: &Judgement<'_>) -> Vec<Finding> {
     for runtime in others {
         let picked = pick(image, host, runtime);
         if !judgement.picks.iter().any(|(_, known)| is_same(*known, picked)) {
-            notes.push(Fact::OtherPick { runtime, picked }.finding(Severity::Note));
+            notes.push(Fact::OtherPick { runtime, picked: picked.map(Variant::choice) }.finding(Severity::Note));
         }
     }
     notes

@@ -5,14 +5,12 @@ use super::fit::version_miss;
 use crate::host::{Cpu, Edition, Host, Isolation, RELEASES, Release, System, WindowsHost, WindowsVersion};
 
 /// The releases that have a base image, and whose images `host` can run. None, for a Linux host.
-#[doc(hidden)]
 pub fn runnable_bases(host: &Host) -> Vec<&'static Release> {
     let Some(windows) = host.windows() else { return Vec::new() };
     let runs = |release: &Release| version_miss(WindowsVersion::of_build(release.build), windows).is_none();
     RELEASES.iter().filter(|release| release.base_tag.is_some() && runs(release)).collect()
 }
 
-#[doc(hidden)]
 impl Variant {
     /// The Windows Server releases that run it under `isolation`, given its own kind of processor.
     pub fn server_releases(&self, isolation: Isolation) -> Vec<&'static Release> {

@@ -136,7 +136,7 @@ proptest! {
         host in any_host(),
         host_process: bool,
     ) {
-        let options = Options { host_process, today: Some("2030-01-01".into()), ..Options::default() };
+        let options = Options { host_process, today: Some(jiff::civil::date(2030, 1, 1)), ..Options::default() };
         let [one, other] = [listed, shuffled].map(|platforms| check(&index(&platforms), &host, &options));
         prop_assert_eq!((&one.best, one.runs), (&other.best, other.runs));
     }
@@ -147,7 +147,7 @@ proptest! {
         let has_error = report.findings.iter().any(|finding| finding.severity == Severity::Error);
         prop_assert_eq!(report.verdict == Verdict::Compatible, !has_error, "{:?}", report);
         prop_assert!(has_error || (report.pulls && report.runs && report.selected.is_some()));
-        prop_assert!(report.findings.iter().all(|finding| !finding.message.contains(char::is_control)));
+        prop_assert!(report.findings.iter().all(|finding| !finding.message().contains(char::is_control)));
     }
 
     #[test]

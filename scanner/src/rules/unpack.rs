@@ -112,7 +112,6 @@ pub(super) fn can_unpack(variant: &Variant, runtime: Runtime) -> bool {
     obstacle(variant, runtime).is_none_or(|obstacle| obstacle.support != Support::No)
 }
 
-#[doc(hidden)]
 impl Variant {
     /// The media types of its layers, each once. An old Docker archive has no manifest, and so states none.
     pub fn layer_media_types(&self) -> Vec<&str> {

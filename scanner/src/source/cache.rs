@@ -13,7 +13,7 @@ use bytes::Bytes;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use moka::sync::Cache;
-use tokio::sync::OnceCell;
+use tokio::sync::Mutex;
 
 use super::{Fetch, Store};
 use crate::Error;
@@ -37,8 +37,8 @@ pub(crate) struct PartCache {
     configs: Parts<Bytes>,
     /// Callers with the same credentials can share even the registry's answer.
     lookups: Flights<(Reference, Identity), Document>,
-    /// Filled once the first look-up of a reference has ended, however it ended.
-    first_lookups: Cache<Reference, Arc<OnceCell<()>>>,
+    /// Whether the first look-up of a reference has ended, however it ended. It holds the lock until then.
+    first_lookups: Cache<Reference, Arc<Mutex<bool>>>,
 }
 
 impl PartCache {
@@ -65,6 +65,17 @@ impl PartCache {
     }
 }
 
+/// The digest that a HEAD gives `version`. `None` if only a GET can tell: a HEAD that names no digest proves nothing,
+/// and one that is refused has no body to say why.
+pub(crate) async fn confirmed_digest(repository: &Repository, version: &Version) -> Result<Option<Digest>, Error> {
+    match (repository.manifest_digest(version).await, version) {
+        (Ok(digest), Version::Tag(_)) => Ok(digest),
+        (Ok(digest), Version::Digest(wanted)) => Ok(digest.filter(|digest| digest == wanted)),
+        (Err(error), _) if error.is_transient() => Err(error),
+        (Err(_), _) => Ok(None),
+    }
+}
+
 /// One caller's view of one repository.
 struct View<'a> {
     cache: &'a PartCache,
@@ -78,16 +89,16 @@ impl View<'_> {
     /// Docker Hub does not count as a pull.
     async fn look_up(&self) -> Result<Document, Error> {
         let first_lookup = self.cache.first_lookups.get_with(self.reference.clone(), Arc::default);
-        let mut own_result = None;
-        first_lookup.get_or_init(async || own_result = Some(self.get_root().await)).await;
-        if let Some(result) = own_result {
-            return result;
+        let mut has_ended = first_lookup.lock().await;
+        if !*has_ended {
+            let root = self.get_root().await;
+            *has_ended = true;
+            return root;
         }
-        match self.repository.manifest_digest(&self.reference.version).await {
-            Ok(Some(digest)) if self.could_be_root(&digest) => self.manifest(&digest).await,
-            Err(error) if error.is_transient() => Err(error),
-            // A HEAD that names no digest proves nothing, and one that is refused has no body to say why.
-            _ => self.get_root().await,
+        drop(has_ended);
+        match confirmed_digest(self.repository, &self.reference.version).await? {
+            Some(digest) => self.manifest(&digest).await,
+            None => self.get_root().await,
         }
     }
 
@@ -95,13 +106,6 @@ impl View<'_> {
         let root = self.repository.manifest(&self.reference.version).await?;
         self.cache.manifests.kept.insert(self.key(root.digest()), root.clone());
         Ok(root)
-    }
-
-    fn could_be_root(&self, digest: &Digest) -> bool {
-        match &self.reference.version {
-            Version::Tag(_) => true,
-            Version::Digest(wanted) => wanted == digest,
-        }
     }
 
     fn key(&self, digest: &Digest) -> Key {

@@ -70,18 +70,8 @@ impl Source {
     }
 
     /// Opens the layers of each variant that would run on one of `hosts`, and adds what its entrypoint is built for.
-    pub async fn open_layers(
-        &self,
-        image: &mut Image,
-        hosts: &[Host],
-        options: &rules::Options,
-        progress: &dyn Progress,
-    ) -> Result<(), Error> {
-        self.open_layers_with(&Scans::new(), image, hosts, options, progress).await
-    }
-
-    /// As [`Self::open_layers`], without reading again what `scans` has.
-    pub(crate) async fn open_layers_with(
+    /// What `scans` has is not read again.
+    pub(crate) async fn open_layers(
         &self,
         scans: &Scans,
         image: &mut Image,

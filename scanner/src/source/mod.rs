@@ -20,7 +20,7 @@ pub(crate) mod store;
 pub(crate) mod unpack;
 mod walk;
 
-pub(crate) use cache::{Identity, MAX_BYTES, PartCache};
+pub(crate) use cache::{Identity, MAX_BYTES, PartCache, confirmed_digest};
 pub(crate) use deep::Scans;
 pub use fragment::image_from_json;
 pub use handle::Source;

@@ -3,4 +3,4 @@
 mod search;
 mod tags;
 
-pub(crate) use search::{Failure, Judge, Suggester};
+pub(crate) use search::{Failure, Suggester};

@@ -17,7 +17,7 @@ use super::tags::{Candidate, Wanted};
 use crate::host::Host;
 use crate::oci::{Descriptor, Digest, Document, Reference, Version, Written};
 use crate::registry::{Repository, TagList};
-use crate::report::{Policy, Report, Status, Suggestion};
+use crate::report::{Code, Remedy, Report, Suggestion, Verdict};
 use crate::rules::{self, Flavour, Image, Variant};
 use crate::source::{Fetch, Identity, Reader, read_image};
 use crate::{Error, ErrorKind};
@@ -35,13 +35,11 @@ const MAX_LISTS: u64 = 64;
 const FROZEN_AFTER_DAYS: i64 = 75;
 
 /// Judges an image as the one that failed was judged.
-pub(crate) type Judge<'a> = &'a (dyn Fn(&Image) -> Report + Sync);
+type Judge<'a> = &'a (dyn Fn(&Image) -> Report + Sync);
 
 /// An image that fails on a host.
 #[derive(Clone, Copy)]
 pub(crate) struct Failure<'a> {
-    /// A reference, as it was written.
-    pub(crate) name: &'a str,
     pub(crate) image: &'a Image,
     pub(crate) host: &'a Host,
     pub(crate) judge: Judge<'a>,
@@ -63,10 +61,38 @@ impl Suggester {
         Self { lists: Cache::builder().max_capacity(MAX_LISTS).time_to_live(LIST_LIFETIME).build() }
     }
 
+    /// Gives `report` its list of suggestions. `name` is the image's reference as it was written, if it has one.
+    pub(crate) async fn add_to(&self, report: &mut Report, reader: &Reader, name: Option<&str>, failure: Failure<'_>) {
+        let mut suggestions = Vec::new();
+        // Candidates are judged by their labels, which prove nothing where opening the layers has caught one lying.
+        // And a pod can fail with an image that is fine, and then another tag is no cure.
+        if !report.has(Code::BinaryMismatch) && (failure.judge)(failure.image).verdict != Verdict::Compatible {
+            if let Some(name) = name {
+                suggestions = self.search(reader, name, failure).await;
+            }
+            if suggestions.is_empty() {
+                self.name_the_base(report, reader, failure).await;
+            }
+        }
+        report.suggestions = Some(suggestions);
+    }
+
+    /// Where the image says what it was built from, and the cure is a rebuild, makes that base's sibling a remedy.
+    async fn name_the_base(&self, report: &mut Report, reader: &Reader, failure: Failure<'_>) {
+        let is_about_release = |code| matches!(code, Code::ImageNewerThanHost | Code::ImageOlderThanHost);
+        let Some(finding) = report.findings.iter_mut().find(|finding| is_about_release(finding.code)) else { return };
+        let mut windows = failure.image.variants().into_iter().filter(|variant| variant.platform().is_windows());
+        let Some(name) = windows.find_map(|variant| variant.origin()?.base_name.as_deref()) else { return };
+        if let Some(base) = self.search(reader, name, failure).await.into_iter().next() {
+            finding.remedies.retain(|remedy| !matches!(remedy, Remedy::Base { .. }));
+            finding.remedies.push(Remedy::Base { current: name.into(), wanted: base.image, parent_tag: None });
+        }
+    }
+
     /// Best first. Whatever goes wrong here only makes the list shorter.
-    pub(crate) async fn search(&self, reader: &Reader, failure: Failure<'_>) -> Vec<Suggestion> {
+    async fn search(&self, reader: &Reader, name: &str, failure: Failure<'_>) -> Vec<Suggestion> {
         let deadline = Instant::now() + SEARCH_TIMEOUT;
-        let Some((written, reference, tag)) = split(failure.name) else { return Vec::new() };
+        let Some((written, reference, tag)) = split(name) else { return Vec::new() };
         let Ok(repository) = reader.client.repository(&reference) else { return Vec::new() };
         let repository = repository.without_retries();
 
@@ -223,7 +249,7 @@ impl Search<'_> {
         let Some(variant) = image.selected_in(&report).filter(|variant| variant.is_confirmed()) else {
             return Ok(None);
         };
-        if Policy::default().status(&report) != Status::Passed {
+        if report.first_error().is_some() {
             return Ok(None);
         }
         Ok(Some(Found { candidate, digest: root.digest().clone(), variant: variant.clone() }))

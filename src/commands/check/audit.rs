@@ -1,15 +1,16 @@
 //! `check` of workloads, from files or from a running cluster.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use futures_util::{StreamExt, stream};
 use imgcompat_scanner::Error;
 use imgcompat_scanner::cluster::Cluster;
-use imgcompat_scanner::definitions::{Context, ImageUse};
+use imgcompat_scanner::definitions::{Context, Definitions};
 use imgcompat_scanner::host::Host;
-use imgcompat_scanner::kube::{Audit, Fleet, ImageKey, Workloads};
+use imgcompat_scanner::kube::{Audit, Fleet, ImageKey, Manifests, PullSecret, Workloads};
 use imgcompat_scanner::oci::Reference;
+use imgcompat_scanner::report::Workload;
 
 use super::build::BuildArgs;
 use super::files::{Files, read_referred};
@@ -17,8 +18,7 @@ use crate::commands::judge::RuleArgs;
 use crate::hosts::HostArgs;
 use crate::input::{expand_wildcards, usage};
 use crate::login::LoginArgs;
-use crate::output;
-use crate::output::{Outcome, counted};
+use crate::output::{self, Outcome, counted};
 use crate::settings::Settings;
 
 const SECRETS_AT_ONCE: usize = 32;
@@ -117,69 +117,63 @@ pub(super) async fn run(
     let upgraded = args.upgraded(&today)?;
     let fleet = upgraded.as_ref().unwrap_or(&today);
     let builder = args.build.builder(settings)?;
-    let context = Context {
-        fleet,
-        builder: builder.as_ref(),
-        build_args: &args.build.values()?,
-        target: args.build.target.as_deref(),
-        environment: &|name| std::env::var(name).ok(),
-        read_file: &read_referred,
-    };
-    let (mut workloads, uses) = read_files(args, context)?;
-    if uses.is_empty() || !workloads.is_empty() {
+    let build_args = args.build.values()?;
+    let mut context = Context::new(fleet);
+    context.builder = builder.as_ref();
+    context.build_args = &build_args;
+    context.target = args.build.target.as_deref();
+    let (Manifests { mut workloads, .. }, definitions) = read_files(args, context)?;
+    if definitions.is_empty() || !workloads.is_empty() {
         hosts.require_hosts(fleet)?;
     }
     if let Some(cluster) = &cluster {
         add_from_cluster(args, cluster, &mut workloads).await?;
     }
 
-    let mut audit = Audit::new(&workloads, fleet, args.pause_image.as_deref(), rules.options());
+    let mut audit = Audit::new(&workloads, fleet);
+    if let Some(image) = &args.pause_image {
+        audit = audit.with_pause_image(image);
+    }
     if upgraded.is_some() {
         audit = audit.upgraded_from(&today);
     }
     let keys = audit.images();
-    let names = keys.iter().map(|key| key.image.as_str()).chain(uses.iter().map(ImageUse::image));
+    let names = keys.iter().map(|key| key.image.as_str()).chain(definitions.images());
     let references = names.filter_map(|name| name.parse::<Reference>().ok());
     let client = login.client(settings, references.map(|reference| reference.registry))?;
     let checker = rules.checker(&client).await?.with_nodes_of(fleet);
     let secrets = pull_secrets(&keys, cluster.as_ref()).await;
-    let (samples, of_uses) = tokio::join!(checker.audit_samples(&audit, &secrets), checker.check_uses(&uses));
-    let mut outcomes = Outcome::of_audit(&audit, samples);
-    outcomes.extend(of_uses.into_iter().map(Outcome::of_pod));
-    if args.build.are_given() && !outcomes.iter().any(Outcome::is_of_dockerfile) {
+    let (mut outcomes, of_files) = tokio::join!(checker.audit(&audit, &secrets), checker.check_files(&definitions));
+    let has_dockerfile =
+        of_files.iter().filter_map(Outcome::workload).any(|workload| workload.kind == Workload::DOCKERFILE);
+    outcomes.extend(of_files);
+    if args.build.are_given() && !has_dockerfile {
         output::print_note("--build-arg, --target and --builder are for Dockerfiles, and none was read");
     }
     Ok(outcomes)
 }
 
-/// For `--patch`, to which Dockerfiles and the like mean nothing.
-pub(super) fn read_workloads(args: &AuditArgs, fleet: &Fleet) -> Result<Workloads, Error> {
-    let context = Context {
-        fleet,
-        builder: None,
-        build_args: &BTreeMap::new(),
-        target: None,
-        environment: &|name| std::env::var(name).ok(),
-        read_file: &read_referred,
+pub(super) fn read_files(args: &AuditArgs, mut context: Context<'_>) -> Result<(Manifests, Definitions), Error> {
+    context.environment = &|name| std::env::var(name).ok();
+    context.read_file = &read_referred;
+    let mut files = Files {
+        context,
+        manifests: Manifests::default(),
+        keeps_objects: args.patch,
+        definitions: Definitions::default(),
     };
-    Ok(read_files(args, context)?.0)
-}
-
-fn read_files<'a>(args: &AuditArgs, context: Context<'a>) -> Result<(Workloads, Vec<ImageUse<'a>>), Error> {
-    let workloads = if args.patch { Workloads::keeping_objects() } else { Workloads::default() };
-    let mut files = Files { context, workloads, uses: Vec::new(), seen: HashSet::new() };
     for path in &args.files {
         files.add_path(path)?;
     }
-    let Files { workloads, uses, .. } = files;
-    if args.has_files() && workloads.is_empty() && uses.is_empty() {
+    let Files { manifests, definitions, .. } = files;
+    if args.has_files() && manifests.workloads.is_empty() && definitions.is_empty() {
         let message = "the files hold no Pod, Deployment or other workload";
-        return Err(match workloads.reasons_passed_over().next() {
+        return Err(match manifests.workloads.reasons_passed_over().next() {
             Some((why, help)) => usage(format_args!("{message}. {why}"), help),
             None => usage(message, "check the path, and that `helm template` printed something"),
         });
     }
-    Ok((workloads, uses))
+    Ok((manifests, definitions))
 }
 
 pub(super) async fn add_from_cluster(
@@ -200,22 +194,17 @@ pub(super) async fn add_from_cluster(
 }
 
 /// The pull secrets that this identity may read. Images that need another fall back to the user's own logins.
-pub(super) async fn pull_secrets(
-    keys: &BTreeSet<ImageKey>,
-    cluster: Option<&Cluster>,
-) -> HashMap<(String, String), Vec<u8>> {
-    let Some(cluster) = cluster else { return HashMap::new() };
+pub(super) async fn pull_secrets(keys: &BTreeSet<ImageKey>, cluster: Option<&Cluster>) -> Vec<PullSecret> {
+    let Some(cluster) = cluster else { return Vec::new() };
     let names: BTreeSet<_> = keys.iter().flat_map(|key| &key.pull_secrets).collect();
-    let fetch = async |secret @ (namespace, name): &(String, String)| {
-        (secret.clone(), cluster.pull_secret(namespace, name).await)
-    };
+    let fetch = async |(namespace, name): &(String, String)| cluster.pull_secret(namespace, name).await;
     let mut fetches = stream::iter(names).map(fetch).buffered(SECRETS_AT_ONCE);
 
-    let mut secrets = HashMap::new();
+    let mut secrets = Vec::new();
     let mut failures = Vec::new();
-    while let Some((name, content)) = fetches.next().await {
-        match content {
-            Ok(content) => _ = secrets.insert(name, content),
+    while let Some(fetched) = fetches.next().await {
+        match fetched {
+            Ok(secret) => secrets.push(secret),
             Err(error) => failures.push(error),
         }
     }

@@ -1,25 +1,23 @@
 //! The files and folders of `-f`.
 
-use std::collections::HashSet;
 use std::fs::DirEntry;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use imgcompat_scanner::Error;
-use imgcompat_scanner::definitions::{self, Context, ImageUse};
+use imgcompat_scanner::definitions::{Context, Definitions};
 use imgcompat_scanner::input::read_file;
-use imgcompat_scanner::kube::Workloads;
+use imgcompat_scanner::kube::Manifests;
 
 use crate::input::{about, read};
 
 /// What the files hold so far.
 pub(super) struct Files<'a> {
     pub(super) context: Context<'a>,
-    pub(super) workloads: Workloads,
-    /// The images of Dockerfiles, Compose files and task definitions.
-    pub(super) uses: Vec<ImageUse<'a>>,
-    /// Those files. One that is given twice is judged once, also where Windows' two separators make its names differ.
-    pub(super) seen: HashSet<PathBuf>,
+    pub(super) manifests: Manifests,
+    /// Only a patch needs the objects themselves.
+    pub(super) keeps_objects: bool,
+    pub(super) definitions: Definitions,
 }
 
 impl Files<'_> {
@@ -32,7 +30,7 @@ impl Files<'_> {
             return self.add_file(path, &path.display().to_string());
         }
         if self.add_folder(path)? == 0 {
-            self.workloads.pass_over_file(
+            self.manifests.workloads.pass_over_file(
                 &path.display().to_string(),
                 "it holds no YAML or JSON file",
                 "check the path",
@@ -43,14 +41,13 @@ impl Files<'_> {
 
     fn add_file(&mut self, path: &Path, name: &str) -> Result<(), Error> {
         let bytes = read(path)?;
-        let Some(uses) = definitions::read(name, &bytes, &self.context).map_err(about(name))? else {
-            return self.workloads.add_file(name, &bytes).map_err(about(name));
-        };
-        let is_new = self.seen.insert(path.to_owned());
-        if is_new {
-            self.uses.extend(uses);
+        if self.definitions.add_file(name, &bytes, &self.context).map_err(about(name))? {
+            Ok(())
+        } else if self.keeps_objects {
+            self.manifests.add_file(name, &bytes).map_err(about(name))
+        } else {
+            self.manifests.workloads.add_file(name, &bytes).map_err(about(name))
         }
-        Ok(())
     }
 
     /// Returns how many files were read.
@@ -70,14 +67,18 @@ impl Files<'_> {
             let is_wanted = name == "kustomization" || [".yaml", ".yml", ".json"].iter().any(|end| name.ends_with(end));
             if path.is_dir() && path.is_symlink() {
                 let why = "it is a link to a folder, which may lead back here and is not followed";
-                self.workloads.pass_over_file(&shown, why, "name it with a -f of its own");
+                self.manifests.workloads.pass_over_file(&shown, why, "name it with a -f of its own");
             } else if path.is_dir() {
                 files_read += self.add_folder(&path)?;
             } else if is_wanted && path.is_file() {
                 self.add_file(&path, &shown)?;
                 files_read += 1;
             } else if is_wanted {
-                self.workloads.pass_over_file(&shown, "it is a broken link, or no regular file", "mend or remove it");
+                self.manifests.workloads.pass_over_file(
+                    &shown,
+                    "it is a broken link, or no regular file",
+                    "mend or remove it",
+                );
             }
         }
         Ok(files_read)

@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use futures_util::{StreamExt, stream};
 use imgcompat_scanner::Error;
+use imgcompat_scanner::check::unread;
 use imgcompat_scanner::kube::Fleet;
 use imgcompat_scanner::source::Location;
 
@@ -83,19 +84,19 @@ pub(crate) async fn run(mut args: Args, settings: &Settings) -> Result<Status, E
     if args.audit.patch {
         return patch::run(&args.audit, &args.hosts.for_image(&[], settings), &args.login, settings).await;
     }
-    let mut outcomes = if !args.images.is_empty() {
+    let outcomes = if !args.images.is_empty() {
         check_images(&args, settings).await?
     } else if args.audit.has_files() || args.hosts.uses_cluster() {
         audit::run(&args.audit, &args.hosts.for_image(&[], settings), &args.rules, &args.login, settings).await?
     } else {
         return Err(usage("there is nothing to check", "name an image, or pass -f FILE, --event FILE or --cluster"));
     };
-    let policy = args.policy.apply(&mut outcomes, None, settings);
+    let policy = args.policy.policy_for(&outcomes, None, settings);
     reporter.finish(&outcomes, &policy, None)?;
     if args.audit.has_files() && reporter.is_for_people() {
         patch::mention(&outcomes);
     }
-    Ok(policy.overall(outcomes.iter().map(|outcome| &outcome.report)))
+    Ok(policy.overall(&outcomes))
 }
 
 /// Had they all been files, they would have counted as more of `-f`. So this may be a mistyped path.
@@ -118,17 +119,17 @@ async fn check_images(args: &Args, settings: &Settings) -> Result<Vec<Outcome>, 
         checker = checker.with_nodes_of(fleet);
     }
 
-    let check = async |(index, location): (usize, Result<Location, Error>)| match location {
-        Ok(Location::Registry(reference)) => {
-            (index, checker.check_as(&args.images[index], &reference, &fleets[index].hosts()).await)
+    let check = async |(index, location): (usize, Result<Location, Error>)| {
+        let (name, fleet) = (&args.images[index], &fleets[index]);
+        match location {
+            Ok(location) => (index, outcomes(&checker, name, &location, fleet).await),
+            Err(error) => (index, unread(name, fleet, &error)),
         }
-        Ok(location) => (index, checker.check_location(&location, &fleets[index].hosts()).await),
-        Err(error) => (index, Err(error)),
     };
     // Unordered, so that one slow image does not hold back the rest.
     let checks = stream::iter(locations.into_iter().enumerate()).map(check).buffer_unordered(IMAGES_AT_ONCE);
     let results: BTreeMap<usize, _> = checks.collect().await;
-    Ok(results.into_iter().flat_map(|(index, result)| outcomes(&args.images[index], &fleets[index], result)).collect())
+    Ok(results.into_values().flatten().collect())
 }
 
 /// The fleet of each image. They differ only where the config file gives the hosts.

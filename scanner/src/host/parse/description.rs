@@ -22,7 +22,6 @@ const MOVING_LABELS: [(&str, &str); 3] = [
 ];
 
 /// A host, and what its spelling left open.
-#[doc(hidden)]
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct HostReading {

@@ -92,7 +92,6 @@ fn continues(one: &str, other: &str) -> bool {
 }
 
 /// The spellings in a list with commas or line breaks. A tool's whole output is one spelling.
-#[doc(hidden)]
 pub fn split_hosts(text: &str) -> Vec<&str> {
     if paste::is_paste(&as_printed(text)) {
         return vec![text.trim()];

@@ -2,9 +2,9 @@
 
 mod dedup_key;
 mod plan;
-pub(super) mod pod_check;
+mod pod_check;
 #[cfg(test)]
 mod tests;
 
 pub use plan::Audit;
-pub use pod_check::{ImageKey, PodResult};
+pub(crate) use pod_check::PodResult;

@@ -5,15 +5,14 @@ use std::sync::{Arc, OnceLock};
 
 use indexmap::IndexSet;
 
-use super::dedup_key::Likeness;
-use super::pod_check::{Images, PodChecker, unschedulable};
-use crate::Error;
+use super::dedup_key::DedupKey;
+use super::pod_check::{PodChecker, unschedulable};
 use crate::host::Host;
-use crate::kube::nodes::placement::Placement;
 use crate::kube::nodes::scheduler::Landing;
-use crate::kube::{Container, Fleet, ImageKey, Pod, PodResult, Workloads};
-use crate::report::{Fact, Report, Severity};
-use crate::rules::{Image, Options};
+use crate::kube::workloads::Pod;
+use crate::kube::{Fleet, ImageKey, Images, PodResult, Workloads};
+use crate::report::{Container, Fact, Outcome, Report, Severity};
+use crate::rules::Options;
 
 /// Workloads against a fleet. [`Checker::audit`](crate::check::Checker::audit) reads its images and runs it. To read
 /// them some other way, take [`Self::images`], then call [`Self::run`].
@@ -29,7 +28,7 @@ pub struct Audit<'a> {
 struct Schedule<'a> {
     samples: Vec<Scheduled<'a>>,
     /// Every pod, with the index of its sample.
-    pods: Vec<(&'a Arc<Pod>, usize)>,
+    pods: Vec<(&'a Pod, usize)>,
 }
 
 struct Scheduled<'a> {
@@ -40,18 +39,20 @@ struct Scheduled<'a> {
 }
 
 impl<'a> Audit<'a> {
-    /// `pause_image` is the sandbox image of the Windows nodes.
-    pub fn new(workloads: &'a Workloads, fleet: &'a Fleet, pause_image: Option<&str>, options: Options) -> Self {
-        let pause = pause_image.map(|image| Container { name: "(pause)".into(), image: image.to_owned(), line: None });
-        Self {
-            checker: PodChecker { workloads, pause, options },
-            fleet,
-            before_upgrade: None,
-            scheduled: OnceLock::new(),
-        }
+    /// An audit of `workloads` on the pools of `fleet`.
+    pub fn new(workloads: &'a Workloads, fleet: &'a Fleet) -> Self {
+        Self { checker: PodChecker { workloads, pause: None }, fleet, before_upgrade: None, scheduled: OnceLock::new() }
+    }
+
+    /// Also judges `image`, the sandbox image of the Windows nodes, with each pod there.
+    #[must_use]
+    pub fn with_pause_image(mut self, image: &str) -> Self {
+        self.checker.pause = Some(Container { name: "(pause)".into(), image: image.to_owned(), line: None });
+        Self { scheduled: OnceLock::new(), ..self }
     }
 
     /// Also marks the pods that run on `today`, the fleet before an upgrade, and fail on this one.
+    #[must_use]
     pub fn upgraded_from(self, today: &'a Fleet) -> Self {
         Self { before_upgrade: Some(today), scheduled: OnceLock::new(), ..self }
     }
@@ -68,9 +69,8 @@ impl<'a> Audit<'a> {
         keys
     }
 
-    /// The image of one result, and the options that it was judged with.
-    pub(crate) fn source_of(&self, result: &PodResult<'_>) -> (ImageKey, Options) {
-        (self.checker.key(result.pod, &result.container), self.checker.options_for(result.pod))
+    pub(crate) fn image_of(&self, result: &PodResult<'_>) -> ImageKey {
+        self.checker.key(result.pod, &result.container)
     }
 
     /// The hosts that the images will be judged on.
@@ -78,76 +78,50 @@ impl<'a> Audit<'a> {
         self.before_upgrade.into_iter().chain([self.fleet]).flat_map(Fleet::hosts).collect()
     }
 
-    /// One result for each container on each pool that its pod can land in, and then one for each thing that was
+    /// One outcome for each container on each pool that its pod can land in, and then one for each thing that was
     /// named and cannot be judged.
-    pub fn run(&self, images: &HashMap<ImageKey, Result<Image, Error>>) -> Vec<PodResult<'a>> {
-        self.for_every_pod(self.run_on_samples(images))
+    pub fn run(&self, images: &Images, options: &Options) -> Vec<Outcome> {
+        self.outcomes(self.judge_samples(images, options))
     }
 
-    /// As [`Self::run`], for only one of the pods that are alike. The containers get their lines in [`Self::spread`].
-    pub(crate) fn run_on_samples(&self, images: &Images) -> Vec<PodResult<'a>> {
-        let samples = self.scheduled().samples.iter();
-        let mut results: Vec<_> = samples.flat_map(|scheduled| self.judge(scheduled, images)).collect();
-        for item in &self.checker.workloads.passed_over {
-            results.push(PodResult::nowhere(
-                &item.object,
-                item.image.clone(),
-                Report::not_judged(&item.why, item.help),
-            ));
-        }
-        if let Some(first) = results.first_mut() {
-            self.fleet.note_passed_over(&mut first.report);
-        }
-        results
+    /// The results of each sample.
+    pub(crate) fn judge_samples(&self, images: &Images, options: &Options) -> Vec<Vec<PodResult<'a>>> {
+        self.scheduled().samples.iter().map(|sample| self.judge(sample, images, options)).collect()
     }
 
-    /// Copies the samples' `results` to the pods that are like them.
-    pub(crate) fn for_every_pod(&self, results: Vec<PodResult<'a>>) -> Vec<PodResult<'a>> {
-        let mut all = Vec::new();
-        let shared_count = self.spread(&results, |index, pod, container| {
-            all.push(PodResult { pod, container: Container::clone(container), ..results[index].clone() });
-        });
-        all.extend(results.into_iter().skip(shared_count));
-        all
-    }
+    /// Gives each pod the results of its sample.
+    pub(crate) fn outcomes(&self, of_samples: Vec<Vec<PodResult<'a>>>) -> Vec<Outcome> {
+        // Each with the place of its container in the pod. The pause container has none, and is the same in every pod.
+        let share = |PodResult { pod, container, digest, pool, host, report }| {
+            let outcome = Outcome::new(&container.image, digest, pool, host, report);
+            (pod.spec.images().position(|own| *own == container), Arc::new(container), outcome)
+        };
+        let shared: Vec<Vec<_>> =
+            of_samples.into_iter().map(|results| results.into_iter().map(share).collect()).collect();
 
-    /// Visits each pod and container in order, with the index of each of the samples' `results` that holds for it.
-    /// Returns how many results that covers. Those after them are about no pod, and stand for themselves.
-    #[doc(hidden)]
-    pub fn spread(
-        &self,
-        results: &[PodResult<'_>],
-        mut visit: impl FnMut(usize, &'a Arc<Pod>, &Arc<Container>),
-    ) -> usize {
-        let schedule = self.scheduled();
-        let mut ranges = Vec::new();
-        let mut end = 0;
-        for sample in &schedule.samples {
-            let start = end;
-            end += results[start..].iter().take_while(|result| std::ptr::eq(result.pod, sample.pod)).count();
-            ranges.push(start..end);
-        }
-        for &(pod, sample) in &schedule.pods {
+        let mut outcomes = Vec::new();
+        for &(pod, sample) in &self.scheduled().pods {
             let containers: Vec<Arc<Container>> = pod.located_images().map(Arc::new).collect();
-            for index in ranges[sample].clone() {
-                let result = &results[index];
-                match result.pod.spec.images().position(|container| *container == result.container) {
-                    Some(position) => visit(index, pod, &containers[position]),
-                    // The pause container is the same in every pod.
-                    None => visit(index, pod, &Arc::new(result.container.clone())),
-                }
+            for (position, of_sample, outcome) in &shared[sample] {
+                let container = position.map_or(of_sample, |position| &containers[position]);
+                outcomes.push(outcome.used_by(&pod.workload, Arc::clone(container)));
             }
         }
-        end
+        for item in &self.checker.workloads.passed_over {
+            let outcome = Outcome::new(&item.image.image, None, None, None, Report::not_judged(&item.why, item.help));
+            outcomes.push(outcome.used_by(&item.workload, item.image.clone().into()));
+        }
+        self.fleet.note_passed_over(&mut outcomes);
+        outcomes
     }
 
-    fn judge(&self, scheduled: &Scheduled<'a>, images: &Images) -> Vec<PodResult<'a>> {
+    fn judge(&self, scheduled: &Scheduled<'a>, images: &Images, options: &Options) -> Vec<PodResult<'a>> {
         let Scheduled { pod, landing, .. } = scheduled;
-        let runs_today = self.runs_before_upgrade(scheduled, images);
+        let runs_today = self.runs_before_upgrade(scheduled, images, options);
         let mut results = if landing.is_empty() {
             vec![unschedulable(pod, if runs_today { Severity::Error } else { Severity::Warning })]
         } else {
-            self.checker.check(pod, self.fleet, landing, images)
+            self.checker.check(pod, self.fleet, landing, images, options)
         };
         if runs_today {
             for result in results.iter_mut().filter(|result| result.is_fault()) {
@@ -157,9 +131,9 @@ impl<'a> Audit<'a> {
         results
     }
 
-    fn runs_before_upgrade(&self, scheduled: &Scheduled<'a>, images: &Images) -> bool {
+    fn runs_before_upgrade(&self, scheduled: &Scheduled<'a>, images: &Images, options: &Options) -> bool {
         let Some(today) = self.before_upgrade else { return false };
-        let results = self.checker.check(scheduled.pod, today, &scheduled.landing_before, images);
+        let results = self.checker.check(scheduled.pod, today, &scheduled.landing_before, images, options);
         !results.is_empty() && !results.iter().any(PodResult::is_fault)
     }
 
@@ -174,20 +148,18 @@ impl<'a> Audit<'a> {
         let mut distinct_contents = IndexSet::new();
         let mut sample_of = HashMap::new();
         for pod in &self.checker.workloads.pods {
-            let placement = self.placement(pod);
+            let placement = self.checker.workloads.placement(pod);
             let landing = self.fleet.landing(&placement);
             // Pods of one workload that differ only in the node that they are pinned to give the same results.
-            let workload = (&pod.kind, &pod.namespace, &pod.name, &pod.file, pod.first_line);
+            let workload = (&pod.workload, pod.first_line);
             let spec = &pod.spec;
             let contents = (&spec.containers, &spec.volumes, spec.host_process, &spec.runtime_class, &spec.os);
             let (contents, _) = distinct_contents.insert_full((contents, Vec::from_iter(landing.keys().copied())));
             let is_new = seen.insert((workload, contents));
             if is_new {
                 let landing_before = self.before_upgrade.map(|before| before.landing(&placement)).unwrap_or_default();
-                // The first result also carries what is said of the whole fleet, so the first pod stands for no other.
-                let is_first = schedule.pods.is_empty();
-                let likeness = Likeness::of(pod, &self.checker, &landing, &landing_before);
-                let sample = *sample_of.entry((is_first, likeness)).or_insert(schedule.samples.len());
+                let key = DedupKey::of(pod, &self.checker, &landing, &landing_before);
+                let sample = *sample_of.entry(key).or_insert(schedule.samples.len());
                 if sample == schedule.samples.len() {
                     schedule.samples.push(Scheduled { pod, landing, landing_before });
                 }
@@ -195,15 +167,5 @@ impl<'a> Audit<'a> {
             }
         }
         schedule
-    }
-
-    /// The pod's own constraints, and its RuntimeClass's.
-    fn placement(&self, pod: &Pod) -> Placement {
-        let mut placement = pod.spec.placement.clone();
-        let classes = &self.checker.workloads.runtime_classes;
-        if let Some(class) = pod.spec.runtime_class.as_ref().and_then(|name| classes.get(name)) {
-            placement.merge(&class.placement);
-        }
-        placement
     }
 }

@@ -1,64 +1,44 @@
 //! Judges one pod whole, on the pools that it can land in.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use crate::host::{Host, Isolation, System};
+use crate::host::{Host, Isolation, Pool, System};
 use crate::kube::nodes::scheduler::Landing;
-use crate::kube::patch::selector;
-use crate::kube::{Container, Fleet, Node, Pod, Pool, Workloads};
+use crate::kube::patch::Reviewer;
+use crate::kube::workloads::Pod;
+use crate::kube::{Fleet, ImageKey, Images, Workloads};
 use crate::oci::Digest;
-use crate::report::{Code, Fact, Finding, Report, Severity, Verdict};
+use crate::report::{Code, Container, Fact, Finding, Remedy, Report, Severity, Verdict};
 use crate::rules::{self, Image, Options};
 use crate::text::excerpt;
 use crate::{Error, ErrorKind};
 
-/// An image to read, with the Secrets that its pod may pull it with.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[non_exhaustive]
-pub struct ImageKey {
-    /// The reference, as written.
-    pub image: String,
-    /// The namespace and name of each pull secret.
-    pub pull_secrets: Vec<(String, String)>,
-}
-
-/// One container of a pod on one pool, or something that was not judged.
-#[derive(Debug, Clone)]
-#[non_exhaustive]
-pub struct PodResult<'a> {
-    /// The workload.
-    pub pod: &'a Pod,
-    /// The container, which may be the pause container or an image volume.
-    pub container: Container,
-    /// The digest of its image.
-    pub digest: Option<Digest>,
-    /// The pool, or `None` if the pod can land nowhere or was not judged.
-    pub pool: Option<&'a Pool>,
+/// One container of a pod on one pool, while it is being judged.
+pub(crate) struct PodResult<'a> {
+    pub(crate) pod: &'a Pod,
+    /// It may be the pause container or an image volume.
+    pub(crate) container: Container,
+    pub(super) digest: Option<Digest>,
+    /// `None` if the pod can land nowhere.
+    pub(crate) pool: Option<&'a Arc<Pool>>,
     /// The pool's host, with the isolation that the pod gets there.
-    pub host: Option<Host>,
-    /// The answer.
-    pub report: Report,
+    pub(crate) host: Option<Host>,
+    pub(crate) report: Report,
 }
 
-impl<'a> PodResult<'a> {
-    pub(super) fn nowhere(pod: &'a Pod, container: Container, report: Report) -> Self {
-        Self { pod, container, digest: None, pool: None, host: None, report }
-    }
-
+impl PodResult<'_> {
     /// Whether it keeps the pod from running, or may. A volume that was not judged has only a warning.
     pub(super) fn is_fault(&self) -> bool {
         self.report.findings.iter().any(|finding| finding.severity == Severity::Error)
     }
 }
 
-pub(crate) type Images = HashMap<ImageKey, Result<Image, Error>>;
-
 /// What is the same for every pod of an audit.
 pub(super) struct PodChecker<'a> {
     pub(crate) workloads: &'a Workloads,
     /// The sandbox container of the Windows nodes.
     pub(super) pause: Option<Container>,
-    pub(crate) options: Options,
 }
 
 /// One image of a pod, and what reading it gave.
@@ -82,18 +62,12 @@ impl<'a> PodChecker<'a> {
         if is_windows && !pod.spec.host_process { self.pause.as_ref() } else { None }
     }
 
-    pub(super) fn options_for(&self, pod: &Pod) -> Options {
-        Options { host_process: self.options.host_process || pod.spec.host_process, ..self.options.clone() }
-    }
-
-    pub(crate) fn key(&self, pod: &Pod, container: &Container) -> ImageKey {
+    pub(super) fn key(&self, pod: &Pod, container: &Container) -> ImageKey {
         // The runtime pulls the pause image itself, without the pod's secrets.
-        let is_pause = self.pause.as_ref() == Some(container);
-        let secrets = if is_pause { &[] } else { self.workloads.pull_secrets(pod) };
-        ImageKey {
-            image: container.image.clone(),
-            pull_secrets: secrets.iter().map(|name| (pod.namespace.clone(), name.clone())).collect(),
+        if self.pause.as_ref() == Some(container) {
+            return ImageKey { image: container.image.clone(), pull_secrets: Vec::new() };
         }
+        self.workloads.image_key(pod, container)
     }
 
     /// One result for each image on each pool of `landing`.
@@ -103,41 +77,56 @@ impl<'a> PodChecker<'a> {
         fleet: &'a Fleet,
         landing: &Landing<'_>,
         images: &Images,
+        options: &Options,
     ) -> Vec<PodResult<'a>> {
-        let mut options = self.options_for(pod);
+        let mut options = pod.options(options);
         // Advice for one pool must not break another where the pod may land.
         let hosts = landing.keys().filter_map(|index| fleet.pools()[*index].host.clone().ok());
         options.audience.hosts = hosts.map(|host| self.with_isolation(host, pod)).collect();
 
-        let mut results = Vec::new();
-        let mut good: Vec<&Node> = Vec::new();
-        let mut bad: Vec<&Node> = Vec::new();
-        for (index, node) in landing {
-            let on_pool = self.check_on(pod, &fleet.pools()[*index], images, &options);
-            if on_pool.iter().any(PodResult::is_fault) {
-                bad.push(node);
-            } else {
-                good.push(node);
-            }
-            results.extend(on_pool);
-        }
+        let check_on = |index: &usize| (*index, self.check_on(pod, &fleet.pools()[*index], images, &options));
+        let mut by_pool: BTreeMap<usize, Vec<PodResult<'a>>> = landing.keys().map(check_on).collect();
+        self.advise_narrowing(pod, fleet, images, &options, &mut by_pool);
 
-        // A selector is no cure for an image that could not be read.
-        let is_all_read = !results.iter().flat_map(|result| &result.report.findings).any(|found| found.is_unchecked());
-        if is_all_read && let Some(advice) = selector::advice(&pod.spec.placement, &good, &bad) {
-            advise(&mut results, &Fact::NeedsSelector(&advice).finding(Severity::Error));
-        }
+        let mut results: Vec<_> = by_pool.into_values().flatten().collect();
         if let (Some(name), Some(first)) = (self.missing_class(pod), results.first_mut()) {
             let name = excerpt(name, 100);
             let assumed = format!(
                 "the RuntimeClass {name} was not given, so it was taken to select no nodes, and its name for its handler's"
             );
-            first.report.remark(Fact::Assumed(&assumed).finding(Severity::Note));
+            first.report.remark(Finding::assumed(&assumed));
         }
         results
     }
 
-    fn check_on(&self, pod: &'a Pod, pool: &'a Pool, images: &Images, options: &Options) -> Vec<PodResult<'a>> {
+    /// Advises the pod's patch, where that keeps it off a pool where it fails and leaves it one where it runs.
+    fn advise_narrowing(
+        &self,
+        pod: &Pod,
+        fleet: &Fleet,
+        images: &Images,
+        options: &Options,
+        by_pool: &mut BTreeMap<usize, Vec<PodResult<'a>>>,
+    ) {
+        let fails = |results: &[PodResult<'_>]| results.iter().any(PodResult::is_fault);
+        let good: Vec<usize> = by_pool.iter().filter(|(_, results)| !fails(results)).map(|(index, _)| *index).collect();
+        // A selector is no cure for an image that could not be read.
+        let mut findings = by_pool.values().flatten().flat_map(|result| &result.report.findings);
+        if good.is_empty() || good.len() == by_pool.len() || findings.any(Finding::is_unchecked) {
+            return;
+        }
+        let mut reviewer = Reviewer::new(pod, self.workloads);
+        reviewer.host_process = options.host_process;
+        let Some((remedy, narrowed)) = reviewer.remedy(images, fleet) else { return };
+        let left = fleet.landing(&narrowed);
+        if good.iter().any(|index| left.contains_key(index)) {
+            let kept_off =
+                by_pool.iter_mut().filter(|(index, _)| !left.contains_key(index)).flat_map(|(_, results)| results);
+            advise(kept_off.filter(|result| result.is_fault()).collect(), &remedy);
+        }
+    }
+
+    fn check_on(&self, pod: &'a Pod, pool: &'a Arc<Pool>, images: &Images, options: &Options) -> Vec<PodResult<'a>> {
         let read = |container| {
             let image = match images.get(&self.key(pod, container)) {
                 Some(result) => result.as_ref().map_err(Error::clone),
@@ -160,8 +149,7 @@ impl<'a> PodChecker<'a> {
                 containers.iter().chain(&volumes).map(report).collect()
             }
         };
-        let result = |(read, mut report): (&Read<'_>, Report)| {
-            pool.note_assumptions(&mut report);
+        let result = |(read, report): (&Read<'_>, Report)| {
             let digest = read.image.as_ref().ok().and_then(|image| image.digest().cloned());
             PodResult {
                 pod,
@@ -202,7 +190,7 @@ fn reports(pod: &Pod, host: &Host, options: &Options, containers: &[Read<'_>], v
     if let (Some(wanted), Some(last)) = (&pod.spec.os, reports.last_mut())
         && wanted != host.os()
     {
-        last.add(Fact::PodOs { wanted, host }.finding(Severity::Error));
+        last.add(Fact::PodOs { wanted: wanted.clone(), os: host.os() }.finding(Severity::Error));
     }
 
     for read in volumes {
@@ -219,17 +207,15 @@ fn reports(pod: &Pod, host: &Host, options: &Options, containers: &[Read<'_>], v
 }
 
 /// One selector cures the whole pod. So it goes with one container, and not with each that fails.
-fn advise(results: &mut [PodResult<'_>], needs_selector: &Finding) {
+fn advise(cured: Vec<&mut PodResult<'_>>, remedy: &Remedy) {
     // A wrong `os.name` has advice for a selector of its own, and a coarser one. This takes its place.
-    let is_about_os = |finding: &Finding| finding.code == Code::PodOsMismatch;
-    let with_wrong_os = results.iter().find(|result| result.report.findings.iter().any(is_about_os));
-    let Some(chosen) = with_wrong_os.or(results.iter().find(|result| result.is_fault())) else { return };
-    let container = chosen.container.clone();
-    for result in results.iter_mut().filter(|result| result.container == container && result.is_fault()) {
-        for finding in result.report.findings.iter_mut().filter(|finding| is_about_os(finding)) {
-            finding.help.clone_from(&needs_selector.help);
+    let with_wrong_os = cured.iter().find(|result| result.report.has(Code::PodOsMismatch));
+    let Some(container) = with_wrong_os.or(cured.first()).map(|result| result.container.clone()) else { return };
+    for result in cured.into_iter().filter(|result| result.container == container) {
+        for finding in result.report.findings.iter_mut().filter(|finding| finding.code == Code::PodOsMismatch) {
+            finding.remedies = vec![remedy.clone()];
         }
-        result.report.remark(needs_selector.clone());
+        result.report.remark(Fact::NeedsSelector.finding(Severity::Error).with_remedies([remedy.clone()]));
     }
 }
 
@@ -237,5 +223,6 @@ fn advise(results: &mut [PodResult<'_>], needs_selector: &Finding) {
 pub(super) fn unschedulable(pod: &Pod, severity: Severity) -> PodResult<'_> {
     let verdict = if severity == Severity::Error { Verdict::Incompatible } else { Verdict::Unknown };
     let first = pod.spec.images().next().cloned().unwrap_or_default();
-    PodResult::nowhere(pod, first, Report::unjudged(verdict, Fact::Unschedulable.finding(severity)))
+    let report = Report::unjudged(verdict, Fact::Unschedulable.finding(severity));
+    PodResult { pod, container: first, digest: None, pool: None, host: None, report }
 }

@@ -5,8 +5,9 @@ use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
 use crate::kube::nodes::labels::BUILD_LABEL;
+use crate::kube::nodes::placement::Placement;
 use crate::kube::*;
-use crate::report::{Code, Severity};
+use crate::report::{Code, Outcome, Remedy, Severity};
 use crate::rules::{Options, fixtures};
 
 const LINUX: &str = "linux.amd64";
@@ -22,7 +23,7 @@ fn node(platform: &str) -> Value {
 }
 
 fn fleet(nodes: &[Value]) -> Fleet {
-    Fleet::new(parse_nodes(json!(nodes).to_string().as_bytes()).unwrap())
+    Fleet::new(NodeList::parse(json!(nodes).to_string().as_bytes()).unwrap().nodes)
 }
 
 fn spec(image: &str) -> Value {
@@ -45,7 +46,7 @@ fn workloads(objects: &[Value]) -> Workloads {
     workloads
 }
 
-fn run<'a>(audit: &Audit<'a>) -> Vec<PodResult<'a>> {
+fn images(keys: impl IntoIterator<Item = ImageKey>) -> Images {
     let read = |key: ImageKey| {
         let platforms: Vec<String> = key.image.split('_').map(|name| name.replace("linux.", "linux/")).collect();
         let image = match key.image.strip_prefix("lone-") {
@@ -54,15 +55,24 @@ fn run<'a>(audit: &Audit<'a>) -> Vec<PodResult<'a>> {
         };
         (key, Ok(image))
     };
-    audit.run(&audit.images().into_iter().map(read).collect())
+    keys.into_iter().map(read).collect()
+}
+
+fn run(audit: &Audit<'_>) -> Vec<Outcome> {
+    audit.run(&images(audit.images()), &Options::default())
+}
+
+fn is_fault(result: &Outcome) -> bool {
+    result.report().first_error().is_some()
 }
 
 /// Each result as `KIND/NAME CONTAINER NODE CODES`, without the notes.
-fn lines(results: &[PodResult<'_>]) -> Vec<String> {
-    let line = |result: &PodResult<'_>| {
-        let mut words = vec![format!("{}/{}", result.pod.kind, result.pod.name), result.container.name.clone()];
-        words.extend(result.pool.and_then(|pool| pool.nodes.first().cloned()));
-        let serious = result.report.findings.iter().filter(|finding| finding.severity > Severity::Note);
+fn lines(results: &[Outcome]) -> Vec<String> {
+    let line = |result: &Outcome| {
+        let (workload, container) = (result.workload().unwrap(), result.container().unwrap());
+        let mut words = vec![format!("{}/{}", workload.kind, workload.name), container.name.clone()];
+        words.extend(result.nodes().first().cloned());
+        let serious = result.report().findings.iter().filter(|finding| finding.severity > Severity::Note);
         words.extend(serious.map(|finding| finding.code.to_string()));
         words.retain(|word| !word.is_empty());
         words.join(" ")
@@ -71,7 +81,7 @@ fn lines(results: &[PodResult<'_>]) -> Vec<String> {
 }
 
 fn audit(objects: &[Value], nodes: &[Value]) -> Vec<String> {
-    lines(&run(&Audit::new(&workloads(objects), &fleet(nodes), None, Options::default())))
+    lines(&run(&Audit::new(&workloads(objects), &fleet(nodes))))
 }
 
 #[test]
@@ -108,10 +118,10 @@ fn an_image_outside_a_pod_is_reported_and_what_names_none_is_not() {
         object("Deployment", "patched", patched),
     ];
     let (workloads, fleet) = (workloads(&objects), fleet(&[node(V2022)]));
-    let results = run(&Audit::new(&workloads, &fleet, None, Options::default()));
-    let passed_over = results.iter().filter(|result| result.report.findings[0].code == Code::NotJudged);
+    let results = run(&Audit::new(&workloads, &fleet));
+    let passed_over = results.iter().filter(|result| result.report().findings[0].code == Code::NotJudged);
     assert_eq!(
-        passed_over.map(|result| (&*result.pod.kind, &*result.container.image)).collect::<Vec<_>>(),
+        passed_over.map(|result| (&*result.workload().unwrap().kind, result.image())).collect::<Vec<_>>(),
         [
             ("Task", "builder"),
             ("Database", "postgres"),
@@ -245,11 +255,11 @@ fn a_pod_that_selects_the_old_release_by_a_clouds_label_breaks_on_the_upgrade() 
     let mut labelled = node(V2019);
     labelled["metadata"] = json!({"labels": {sku: "Windows2019", "agentpool": "win2019"}});
 
-    for today in [fleet(&[labelled]), Fleet::new(vec![Node::from_host("ltsc2019".parse().unwrap())])] {
+    for today in [fleet(&[labelled]), Fleet::of_hosts(["ltsc2019".parse().unwrap()])] {
         let upgraded = today.upgraded(&[("ltsc2019".parse().unwrap(), "ltsc2022".parse().unwrap())]);
-        let results = run(&Audit::new(&workloads, &upgraded, None, Options::default()).upgraded_from(&today));
+        let results = run(&Audit::new(&workloads, &upgraded).upgraded_from(&today));
         assert_eq!(lines(&results), ["Pod/old app pod-unschedulable", "Pod/new app", "Pod/pool app"]);
-        assert!(results[0].is_fault());
+        assert!(is_fault(&results[0]));
     }
 }
 
@@ -270,7 +280,7 @@ fn only_images_that_will_be_judged_are_asked_for_and_with_the_accounts_secrets()
         account("default"),
     ]);
     let fleet = fleet(&[node(LINUX)]);
-    let keys = Audit::new(&workloads, &fleet, Some("pause"), Options::default()).images();
+    let keys = Audit::new(&workloads, &fleet).with_pause_image("pause").images();
     let keys: Vec<_> = keys.iter().map(|key| (&*key.image, &*key.pull_secrets[0].1)).collect();
     assert_eq!(keys, [("a", "of-web"), ("b", "own"), ("c", "of-default")]);
 }
@@ -292,7 +302,7 @@ fn a_table_gives_the_architecture_that_the_kernel_shows_and_says_when_it_is_a_gu
         let table = format!(
             "NAME STATUS OS-IMAGE KERNEL-VERSION CONTAINER-RUNTIME\na Ready Ubuntu 24.04.3 LTS {kernel} containerd://1.7.17-k3s1"
         );
-        let node = parse_nodes(table.as_bytes()).unwrap().remove(0);
+        let node = NodeList::parse(table.as_bytes()).unwrap().nodes.remove(0);
         assert_eq!(
             (node.host.unwrap().cpu.architecture(), !node.assumptions.is_empty()),
             (architecture, is_assumed),
@@ -301,30 +311,50 @@ fn a_table_gives_the_architecture_that_the_kernel_shows_and_says_when_it_is_a_gu
     }
 }
 
-/// The pod's spec after each way of following the advice in `results`.
-fn following(results: &[PodResult<'_>], spec: &Value) -> Vec<Value> {
-    let mut findings = results.iter().flat_map(|result| &result.report.findings);
-    let Some(advice) = findings.find(|finding| finding.code == Code::PodNeedsSelector) else { return Vec::new() };
-    let pasted = |choice: &str| {
-        let (_, fields) = choice.split_once(": ").unwrap();
-        let mut spec = spec.clone();
-        let fields: serde_json::Map<String, Value> =
-            serde_saphyr::from_str(&fields.replace("` and `", "\n").replace('`', "")).unwrap();
-        spec.as_object_mut().unwrap().extend(fields);
-        spec
-    };
-    advice.help.split(". Or, ").map(pasted).collect()
+/// The pod's spec after following the advice in `results`.
+fn following(results: &[Outcome], spec: &Value) -> Option<Value> {
+    let mut findings = results.iter().flat_map(|result| &result.report().findings);
+    let advice = findings.find(|finding| finding.code == Code::PodNeedsSelector)?;
+    let [Remedy::Narrow { fields, tolerations }] = &advice.remedies[..] else { panic!("{advice:?}") };
+    let mut spec = spec.clone();
+    let fields: serde_json::Map<String, Value> = serde_saphyr::from_str(&fields.join("\n")).unwrap();
+    spec.as_object_mut().unwrap().extend(fields);
+    if !tolerations.is_empty() {
+        spec["tolerations"] = tolerations.iter().map(|item| serde_saphyr::from_str::<Value>(item).unwrap()).collect();
+    }
+    Some(spec)
+}
+
+/// The pod's spec with its patch.
+fn patched(spec: &Value, fleet: &Fleet) -> Value {
+    let candidate = Candidate::new(object("Pod", "p", spec.clone()), &Workloads::default()).unwrap();
+    let review = candidate.review(&images(candidate.images().to_vec()), fleet, Intent::Place);
+    candidate.patched(&review)["spec"].take()
+}
+
+#[test]
+fn the_advice_has_the_tolerations_of_the_patch() {
+    let mut tainted = node(V2025);
+    tainted["spec"] = json!({"taints": [{"key": "os", "value": "windows", "effect": "NoSchedule"}]});
+    let (spec, fleet) = (spec(V2022), fleet(&[node(LINUX), node(V2022), tainted]));
+    let cured = following(&run(&Audit::new(&workloads(&[object("Pod", "p", spec.clone())]), &fleet)), &spec).unwrap();
+    assert_eq!(cured["tolerations"][0]["key"], "os");
+    assert_eq!(cured, patched(&spec, &fleet));
 }
 
 #[test]
 fn the_advice_keeps_every_pool_where_the_pod_runs_and_names_no_build_that_it_needs() {
     let (spec, fleet) = (spec(V2022), fleet(&[LINUX, V2019, V2022, V2025].map(node)));
     let workloads = workloads(&[object("Pod", "p", spec.clone())]);
-    let cured = following(&run(&Audit::new(&workloads, &fleet, None, Options::default())), &spec).remove(0);
+    let cured = following(&run(&Audit::new(&workloads, &fleet)), &spec).unwrap();
     assert_eq!(cured["nodeSelector"], json!({"kubernetes.io/os": "windows"}));
+    let terms =
+        &cured["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"];
+    let earlier = ["10.0.17763", "10.0.18362", "10.0.18363", "10.0.19041", "10.0.19042"];
+    let on_builds = json!({"key": BUILD_LABEL, "operator": "NotIn", "values": earlier});
     assert_eq!(
-        cured["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"],
-        json!([{"matchExpressions": [{"key": BUILD_LABEL, "operator": "NotIn", "values": ["10.0.17763"]}]}])
+        terms,
+        &json!([{"matchExpressions": [{"key": "kubernetes.io/arch", "operator": "In", "values": ["amd64"]}, on_builds]}])
     );
 }
 
@@ -354,27 +384,28 @@ proptest! {
     #![proptest_config(ProptestConfig { cases: 384, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
-    fn adding_the_advised_selector_leaves_exactly_the_pools_where_the_pod_runs(
+    fn the_advice_is_the_patch_and_leaves_exactly_the_pools_where_the_pod_runs(
         images in proptest::collection::vec(some_platforms(), 1..3),
         nodes in some_platforms(),
         mut spec in any_constraints(),
     ) {
         spec["containers"] = images.iter().map(|platforms| json!({"name": "app", "image": platforms.join("_")})).collect();
         let fleet = fleet(&nodes.into_iter().map(node).collect::<Vec<_>>());
-        let pools = |results: &[PodResult<'_>], only_faulty: bool| -> std::collections::BTreeSet<String> {
-            let counted = results.iter().filter(|result| result.is_fault() || !only_faulty);
-            counted.filter_map(|result| Some(result.pool?.nodes[0].clone())).collect()
+        let pools = |results: &[Outcome], only_faulty: bool| -> std::collections::BTreeSet<String> {
+            let counted = results.iter().filter(|result| is_fault(result) || !only_faulty);
+            counted.filter_map(|result| Some(result.pool()?.nodes[0].clone())).collect()
         };
         let before = workloads(&[object("Pod", "p", spec.clone())]);
-        let before = run(&Audit::new(&before, &fleet, None, Options::default()));
+        let before = run(&Audit::new(&before, &fleet));
         let bad = pools(&before, true);
         let good = &pools(&before, false) - &bad;
 
-        let cures = following(&before, &spec);
-        prop_assert_eq!(cures.is_empty(), good.is_empty() || bad.is_empty());
-        for cured in cures {
+        let cure = following(&before, &spec);
+        prop_assert_eq!(cure.is_none(), good.is_empty() || bad.is_empty());
+        if let Some(cured) = cure {
+            prop_assert_eq!(Placement::of(&cured), Placement::of(&patched(&spec, &fleet)));
             let after = workloads(&[object("Pod", "p", cured.clone())]);
-            let after = run(&Audit::new(&after, &fleet, None, Options::default()));
+            let after = run(&Audit::new(&after, &fleet));
             prop_assert!(pools(&after, true).is_empty(), "{}", cured);
             prop_assert_eq!(&pools(&after, false), &good, "{}", cured);
         }

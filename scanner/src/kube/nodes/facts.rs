@@ -13,7 +13,7 @@ pub(crate) const OS_TAINT_KEYS: [&str; 3] = ["node.kubernetes.io/os", "kubernete
 const USUAL_WINDOWS_KEYS: [&str; 2] = ["node.kubernetes.io/os", "os"];
 
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Traits {
+pub(crate) struct Facts {
     /// Some may be newer than the table of releases.
     pub(crate) builds: BTreeSet<u32>,
     /// A Windows pod gets no address here unless its `nodeSelector` names the OS.
@@ -22,28 +22,28 @@ pub(crate) struct Traits {
     windows_taints: BTreeSet<Taint>,
 }
 
-impl Traits {
+impl Facts {
     pub(crate) fn of(nodes: &[Node]) -> Self {
-        let mut traits = Self::default();
+        let mut facts = Self::default();
         let mut has_windows = false;
         for node in nodes {
-            traits.is_eks |= node.is_on_eks;
+            facts.is_eks |= node.is_on_eks;
             let taints = node.taints.iter().filter(|taint| OS_TAINT_KEYS.contains(&taint.key.as_str()));
             if node.labels.get(OS_LABEL).is_some_and(|os| os == "windows") {
                 has_windows = true;
-                traits.windows_taints.extend(taints.cloned());
+                facts.windows_taints.extend(taints.cloned());
                 let label = node.labels.get(BUILD_LABEL).and_then(|text| WindowsVersion::from_os_version(text));
-                traits.builds.extend(label.map(|version| version.build));
+                facts.builds.extend(label.map(|version| version.build));
             } else {
                 // A value such as `bottlerocket` sets one Linux pool apart from the others.
-                traits.linux_taints.extend(taints.filter(|taint| taint.value.eq_ignore_ascii_case("linux")).cloned());
+                facts.linux_taints.extend(taints.filter(|taint| taint.value.eq_ignore_ascii_case("linux")).cloned());
             }
         }
         if !has_windows {
             let usual = |key: &str| Taint { key: key.into(), value: "windows".into(), effect: "NoSchedule".into() };
-            traits.windows_taints.extend(USUAL_WINDOWS_KEYS.map(usual));
+            facts.windows_taints.extend(USUAL_WINDOWS_KEYS.map(usual));
         }
-        traits
+        facts
     }
 
     pub(crate) fn taints_of(&self, os: &str) -> &BTreeSet<Taint> {

@@ -3,32 +3,12 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use super::facts::Traits;
+use super::facts::Facts;
 use super::placement::Placement;
 use super::scheduler::{Landing, Scheduler};
-use crate::host::{Host, Isolation, Runtime, System};
+use crate::host::{Host, Isolation, Pool, Runtime, System};
 use crate::kube::{Node, NodeList};
-use crate::report::{Fact, Report, Severity};
-
-/// Nodes with the same platform and runtime.
-#[derive(Debug, Clone)]
-#[non_exhaustive]
-pub struct Pool {
-    /// What they run, or why that is not known.
-    pub host: Result<Host, String>,
-    /// Their names. Empty for a pool that stands for a host given by itself.
-    pub nodes: Vec<String>,
-    assumptions: BTreeSet<String>,
-}
-
-impl Pool {
-    /// Adds a note for each thing that was taken for granted about these nodes.
-    pub(crate) fn note_assumptions(&self, report: &mut Report) {
-        for assumption in &self.assumptions {
-            report.remark(Fact::Assumed(assumption).finding(Severity::Note));
-        }
-    }
-}
+use crate::report::{Finding, Outcome};
 
 /// A set of nodes, grouped into pools.
 #[derive(Debug, Clone)]
@@ -36,9 +16,9 @@ pub struct Fleet {
     pub(crate) nodes: Vec<Node>,
     /// The index in `pools` of each node's pool.
     pool_of: Vec<usize>,
-    pools: Vec<Pool>,
+    pools: Vec<Arc<Pool>>,
     scheduler: Arc<Scheduler>,
-    traits: Traits,
+    facts: Facts,
     /// What was listed with the nodes and is none, in words.
     passed_over: Vec<String>,
 }
@@ -61,15 +41,26 @@ impl Fleet {
             pool_of.push(index);
         }
         let scheduler = Arc::new(Scheduler::new(&nodes));
-        let traits = Traits::of(&nodes);
-        Self { nodes, pool_of, pools, scheduler, traits, passed_over: Vec::new() }
+        let facts = Facts::of(&nodes);
+        Self {
+            nodes,
+            pool_of,
+            pools: pools.into_iter().map(Arc::new).collect(),
+            scheduler,
+            facts,
+            passed_over: Vec::new(),
+        }
+    }
+
+    /// A pool for each of `hosts`. With none, an image is judged on the platforms that it was built for.
+    pub fn of_hosts(hosts: impl IntoIterator<Item = Host>) -> Self {
+        Self::new(hosts.into_iter().map(Node::from_host).collect())
     }
 
     /// A fleet of `hosts` and listed nodes, with a runtime and an isolation that were chosen for all of them.
     ///
     /// A host's own spelling is the more specific, so the choice only fills in what it leaves open. A node reports
     /// what is, so there the choice asks "what if", and wins.
-    #[doc(hidden)]
     pub fn with_settings(
         mut hosts: Vec<Host>,
         list: NodeList,
@@ -101,12 +92,12 @@ impl Fleet {
         self.scheduler.landing(&self.nodes, &self.pool_of, placement)
     }
 
-    pub(crate) fn traits(&self) -> &Traits {
-        &self.traits
+    pub(crate) fn facts(&self) -> &Facts {
+        &self.facts
     }
 
     /// The pools.
-    pub fn pools(&self) -> &[Pool] {
+    pub fn pools(&self) -> &[Arc<Pool>] {
         &self.pools
     }
 
@@ -134,13 +125,10 @@ impl Fleet {
         Self { passed_over: self.passed_over.clone(), ..Self::new(nodes) }
     }
 
-    /// Adds a warning if the node list held anything but nodes.
-    pub(crate) fn note_passed_over(&self, report: &mut Report) {
-        if self.passed_over.is_empty() {
-            return;
-        }
+    /// Warns on the first of `outcomes` if the node list held anything but nodes.
+    pub(crate) fn note_passed_over(&self, outcomes: &mut [Outcome]) {
+        let Some(first) = outcomes.first_mut().filter(|_| !self.passed_over.is_empty()) else { return };
         let why = format!("the node list also holds objects that are no nodes: {}", self.passed_over.join(", "));
-        let fact = Fact::NotJudged { why: &why, help: "list only Nodes there, and give any other host with --host" };
-        report.remark(fact.finding(Severity::Warning));
+        first.remark(Finding::not_judged(&why, "list only Nodes there, and give any other host with --host"));
     }
 }

@@ -12,22 +12,17 @@ use crate::{Error, limits};
 
 const HELP: &str = "save the output of `kubectl get nodes -o json`, `-o yaml` or `-o wide`";
 
-/// Reads the output of `kubectl get nodes` with `-o json`, `-o yaml` or `-o wide`.
-pub fn parse_nodes(bytes: &[u8]) -> Result<Vec<Node>, Error> {
-    Ok(NodeList::parse(bytes)?.nodes)
-}
-
 /// Nodes, and an account of whatever else was listed with them.
-#[doc(hidden)]
 #[derive(Debug, Clone, Default)]
 pub struct NodeList {
+    /// In the order of the list.
     pub nodes: Vec<Node>,
     /// How many objects there were of each other kind.
     pub(crate) others: BTreeMap<String, usize>,
 }
 
 impl NodeList {
-    /// As [`parse_nodes`], with that account.
+    /// Reads the output of `kubectl get nodes` with `-o json`, `-o yaml` or `-o wide`.
     pub fn parse(bytes: &[u8]) -> Result<Self, Error> {
         let text = objects::text_of(bytes)?;
         let mut list = Self::default();

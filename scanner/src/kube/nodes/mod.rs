@@ -10,6 +10,6 @@ pub(super) mod scheduler;
 mod table;
 pub(super) mod taint;
 
-pub use fleet::{Fleet, Pool};
-pub use list::{NodeList, parse_nodes};
+pub use fleet::Fleet;
+pub use list::NodeList;
 pub use node::Node;

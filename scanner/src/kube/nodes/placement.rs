@@ -130,6 +130,22 @@ impl Placement {
         self.tolerations.extend_from_slice(&class.tolerations);
     }
 
+    /// These constraints with a selector for `os`, one of `terms`, and a toleration of each of `taints`.
+    pub(crate) fn narrowed(&self, os: Option<&str>, terms: &[Term], taints: &[Taint]) -> Self {
+        let mut narrowed = self.clone();
+        narrowed.selector.extend(os.map(|os| Requirement::new(OS_LABEL, "In", [os])));
+        narrowed.tolerations.extend(taints.iter().map(Toleration::of_taint));
+        if self.affinity.is_empty() {
+            narrowed.affinity = terms.to_vec();
+        } else if !terms.is_empty() {
+            // Terms are alternatives, so a new one beside the pod's own would widen its placement. Each goes into each.
+            let own_terms = self.affinity.iter().filter(|term| !term.is_empty());
+            narrowed.affinity =
+                own_terms.flat_map(|own| terms.iter().map(move |new| [&own[..], new].concat())).collect();
+        }
+        narrowed
+    }
+
     /// Whether it has all that `template` states. Admission adds to a pod's constraints, and takes none away.
     pub(crate) fn includes(&self, template: &Self) -> bool {
         let is_kept = |term: &Term| self.affinity.iter().any(|own| term.iter().all(|part| own.contains(part)));

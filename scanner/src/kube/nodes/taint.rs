@@ -88,6 +88,11 @@ impl Toleration {
         }
     }
 
+    pub(super) fn of_taint(taint: &Taint) -> Self {
+        let Taint { key, value, effect } = taint.clone();
+        Self { key, operator: Operator::Equal, value, effect }
+    }
+
     pub(crate) fn tolerates(&self, taint: &Taint) -> bool {
         (self.key.is_empty() || self.key == taint.key)
             && (self.effect.is_empty() || self.effect == taint.effect)

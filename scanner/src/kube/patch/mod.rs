@@ -1,10 +1,16 @@
 //! What to add to a pod so that it lands only where its images run.
 
 mod candidate;
-pub(super) mod narrowing;
-pub(super) mod selector;
+mod manifests;
+mod narrowing;
+mod one_line;
+mod review;
 pub(super) mod template;
 mod warning;
 
-pub use candidate::{Candidate, Intent, Prospect, Review};
+pub use candidate::Candidate;
+pub use manifests::{Manifests, Patch};
+pub(super) use review::Reviewer;
+pub use review::{Intent, Prospect, Review};
 pub use template::ANNOTATION;
+pub use warning::Warning;

@@ -1,4 +1,4 @@
-//! What to add to a pod so that it lands only where its images run. The webhook and `check --patch` both ask here.
+//! What to add to a pod so that it lands only where its images run.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -20,6 +20,12 @@ pub(super) struct Narrowing {
     pub(super) tolerated: Vec<Taint>,
 }
 
+impl Narrowing {
+    pub(super) fn applied_to(&self, placement: &Placement) -> Placement {
+        placement.narrowed(self.os.as_deref(), &self.terms, &self.tolerated)
+    }
+}
+
 pub(super) enum Plan {
     /// With the kinds of node that are left.
     Narrow(Narrowing, Vec<NodeKind>),
@@ -33,11 +39,10 @@ pub(super) enum Plan {
     },
 }
 
-/// `spec` has its RuntimeClass's constraints in it.
-pub(super) fn plan(spec: &Spec, images: &PodImages<'_>, fleet: &Fleet) -> Plan {
-    let own = &spec.placement;
+/// `own` has the constraints of `spec`, and those of its RuntimeClass.
+pub(super) fn plan(spec: &Spec, own: &Placement, images: &PodImages<'_>, fleet: &Fleet) -> Plan {
     let named_builds = own.values_of(BUILD_LABEL).filter_map(WindowsVersion::from_os_version);
-    let builds: Vec<u32> = named_builds.map(|version| version.build).chain(fleet.traits().builds.clone()).collect();
+    let builds: Vec<u32> = named_builds.map(|version| version.build).chain(fleet.facts().builds.clone()).collect();
     let Some(kinds) = images.kinds(&Vec::from_iter(own.values_of(ARCH_LABEL)), &builds) else { return Plan::TooVaried };
 
     // The kubelet enforces `spec.os`, and the scheduler ignores it.
@@ -50,13 +55,13 @@ pub(super) fn plan(spec: &Spec, images: &PodImages<'_>, fleet: &Fleet) -> Plan {
     }
 
     let mut narrowing = Narrowing::default();
-    if let Some(os) = only_os(spec, &good, fleet) {
+    if let Some(os) = only_os(spec, own, &good, fleet) {
         asked.retain(|kind| kind.os() == os);
         good.retain(|kind| kind.os() == os);
         if !own.selects(OS_LABEL) {
             narrowing.os = Some(os.into());
         }
-        let taints = fleet.traits().taints_of(os).iter();
+        let taints = fleet.facts().taints_of(os).iter();
         narrowing.tolerated = taints.filter(|taint| !own.tolerates(taint)).cloned().collect();
     }
     if good.len() < asked.len() {
@@ -65,16 +70,16 @@ pub(super) fn plan(spec: &Spec, images: &PodImages<'_>, fleet: &Fleet) -> Plan {
     Plan::Narrow(narrowing, good)
 }
 
-fn only_os(spec: &Spec, good: &[NodeKind], fleet: &Fleet) -> Option<&'static str> {
+fn only_os(spec: &Spec, own: &Placement, good: &[NodeKind], fleet: &Fleet) -> Option<&'static str> {
     let first = good.first()?.os();
     if good.iter().all(|kind| kind.os() == first) {
         return Some(first);
     }
     // EKS passes over pods on the host's network, which need no address.
-    if !fleet.traits().is_eks || spec.host_network {
+    if !fleet.facts().is_eks || spec.host_network {
         return None;
     }
-    Some(if lands_only_on_windows(&spec.placement, fleet) { "windows" } else { "linux" })
+    Some(if lands_only_on_windows(own, fleet) { "windows" } else { "linux" })
 }
 
 /// As a pod does that names a Windows node group. Selecting Linux would leave it no node.

@@ -16,7 +16,7 @@ use crate::yaml::{at, items, scalar};
 
 /// On each pod that the webhook has seen.
 pub const ANNOTATION: &str = "imgcompat/placement";
-const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
+pub(super) const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 const TERMS: [&str; 4] = ["affinity", "nodeAffinity", REQUIRED, "nodeSelectorTerms"];
 
 /// What an earlier call added, and for which images.
@@ -90,7 +90,7 @@ pub(super) fn changed_fields(spec: &Value, narrowing: &Narrowing) -> Value {
     changed
 }
 
-/// Terms are alternatives, so a new one beside the pod's own would widen its placement. Each goes into each instead.
+/// As `Placement::narrowed` joins them, with every field of the pod's own terms kept as it was written.
 fn joined(own: &[Value], added: &[Term]) -> Vec<Value> {
     if own.is_empty() {
         return added.iter().map(|term| json!({"matchExpressions": expressions(term)})).collect();

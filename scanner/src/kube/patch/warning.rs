@@ -1,6 +1,7 @@
 //! What the webhook says at `kubectl apply`: one line, with the image, the remedy and the code.
 
 use std::collections::BTreeSet;
+use std::fmt;
 
 use crate::Error;
 use crate::host::{Edition, Host, Release};
@@ -10,24 +11,51 @@ use crate::text::excerpt;
 
 /// The API server may cut a warning that is longer.
 const MAX_CHARACTERS: usize = 256;
+/// The webhook puts this before each, since kubectl does not say who warns.
+const SPEAKER: &str = "imgcompat: ";
 const MAX_NAME_CHARACTERS: usize = 56;
 const PLATFORMS_NAMED: usize = 2;
 
-pub(super) fn unread(image: &str, error: &Error) -> String {
+/// What is wrong with a pod. It displays as one line.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Warning {
+    /// What is the case.
+    pub problem: String,
+    /// What to do about it.
+    pub remedy: String,
+    /// The code that an audit would give it.
+    pub code: Code,
+}
+
+impl Warning {
+    /// The line for the answer to an admission review.
+    pub fn for_admission(&self) -> String {
+        format!("{SPEAKER}{self}")
+    }
+}
+
+impl fmt::Display for Warning {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}. Fix: {} [{}]", self.problem, self.remedy, self.code)
+    }
+}
+
+pub(super) fn unread(image: &str, error: &Error) -> Warning {
     let code = error.to_report().findings.first().map_or(Code::CheckFailed, |finding| finding.code);
     line(&format!("could not read {}, so nothing was checked or placed: {error}", short(image)), error.help(), code)
 }
 
-pub(super) fn too_varied() -> String {
+pub(super) fn too_varied() -> Warning {
     line("the pod and its images name too many platforms to be placed", "select its nodes yourself", Code::NotJudged)
 }
 
-pub(super) fn unknown_node() -> String {
+pub(super) fn unknown_node() -> Warning {
     line("the pod's `nodeName` is no known node, so nothing was checked", "name a node that exists", Code::NotJudged)
 }
 
 /// Names the first image that fails where the pod's first one runs.
-pub(super) fn no_common_platform(images: &PodImages<'_>) -> String {
+pub(super) fn no_common_platform(images: &PodImages<'_>) -> Warning {
     let first = PodImages {
         containers: images.containers.iter().take(1).copied().collect(),
         volumes: Vec::new(),
@@ -50,7 +78,7 @@ pub(super) fn no_common_platform(images: &PodImages<'_>) -> String {
     }
 }
 
-pub(super) fn conflict(images: &PodImages<'_>, asked: &[NodeKind], allowed: &[NodeKind]) -> String {
+pub(super) fn conflict(images: &PodImages<'_>, asked: &[NodeKind], allowed: &[NodeKind]) -> Warning {
     let select = format!("select {}", platforms(allowed));
     match asked.first().and_then(|kind| images.first_fault(&kind.host())) {
         Some((name, finding)) => fitted_line(
@@ -63,7 +91,7 @@ pub(super) fn conflict(images: &PodImages<'_>, asked: &[NodeKind], allowed: &[No
     }
 }
 
-pub(super) fn no_node_today(images: &PodImages<'_>, allowed: &[NodeKind]) -> String {
+pub(super) fn no_node_today(images: &PodImages<'_>, allowed: &[NodeKind]) -> Warning {
     let name = short(images.containers.last().map_or("", |(name, _)| name));
     line(
         &format!("no node that admits the pod runs {name} today"),
@@ -73,24 +101,24 @@ pub(super) fn no_node_today(images: &PodImages<'_>, allowed: &[NodeKind]) -> Str
 }
 
 /// `remedy` is for when the finding's own is not the right one.
-pub(super) fn fails_on(host: &Host, (image, finding): (&str, Finding), remedy: Option<&str>) -> String {
+pub(super) fn fails_on(host: &Host, (image, finding): (&str, Finding), remedy: Option<&str>) -> Warning {
     let problem = format!("{} does not run on {}, where the pod can land", short(image), host.name());
     fitted_line(
         &problem,
-        remedy.unwrap_or(&finding.help),
+        remedy.unwrap_or(&finding.help()),
         "`imgcompat check --cluster -f FILE` tells how",
         finding.code,
     )
 }
 
 /// A remedy that is cut off is of no use, so a shorter one takes its place.
-fn fitted_line(problem: &str, remedy: &str, shorter_remedy: &str, code: Code) -> String {
+fn fitted_line(problem: &str, remedy: &str, shorter_remedy: &str, code: Code) -> Warning {
     let whole = line(problem, remedy, code);
-    if whole.chars().count() <= MAX_CHARACTERS { whole } else { line(problem, shorter_remedy, code) }
+    if whole.for_admission().chars().count() <= MAX_CHARACTERS { whole } else { line(problem, shorter_remedy, code) }
 }
 
-fn line(problem: &str, remedy: &str, code: Code) -> String {
-    format!("imgcompat: {problem}. Fix: {remedy} [{code}]")
+fn line(problem: &str, remedy: &str, code: Code) -> Warning {
+    Warning { problem: problem.into(), remedy: remedy.into(), code }
 }
 
 /// The end of a name tells most, unless it is a digest.

@@ -11,10 +11,10 @@ use indexmap::IndexSet;
 use serde_json::Value;
 
 use super::pod::{Spec, pull_secrets};
-use super::shapes;
+use super::{Pod, shapes};
 use crate::Error;
 use crate::kube::nodes::placement::Placement;
-use crate::kube::{Container, Pod};
+use crate::report::{Container, Workload};
 use crate::yaml::{controller, items, scalar};
 
 const MAX_OWNER_DEPTH: usize = 8;
@@ -42,8 +42,7 @@ pub(crate) struct RuntimeClass {
 /// Something that was named and cannot be judged.
 #[derive(Debug, Clone)]
 pub(crate) struct PassedOver {
-    /// Only its names count: it has no containers.
-    pub(crate) object: Pod,
+    pub(crate) workload: Arc<Workload>,
     pub(crate) image: Container,
     pub(crate) why: String,
     pub(crate) help: &'static str,
@@ -51,14 +50,14 @@ pub(crate) struct PassedOver {
 
 impl PassedOver {
     pub(crate) fn file(name: &str, why: &str, help: &'static str) -> Self {
-        let object = Pod::of_file("File", name, name);
-        Self { object, image: Container::default(), why: why.into(), help }
+        let workload = Workload::of_file(Workload::FILE, name, name).into();
+        Self { workload, image: Container::default(), why: why.into(), help }
     }
 }
 
 #[derive(Default)]
 pub(super) struct Contents {
-    pub(crate) pods: Vec<Arc<Pod>>,
+    pub(crate) pods: Vec<Pod>,
     pub(crate) passed_over: Vec<PassedOver>,
     pub(crate) runtime_classes: Vec<(String, RuntimeClass)>,
     pub(super) accounts: Vec<((String, String), Vec<String>)>,
@@ -237,19 +236,19 @@ impl Batch {
     }
 
     fn pass_over(&mut self, name: &Name, image: Container, why: String, help: &'static str) {
-        let object = self.pod(name.clone(), Arc::default(), 0);
-        self.contents.passed_over.push(PassedOver { object, image, why, help });
+        let workload = self.workload(name.clone(), &Spec::default());
+        self.contents.passed_over.push(PassedOver { workload, image, why, help });
     }
 
-    fn pod(&self, Name { namespace, kind, name }: Name, spec: Arc<Spec>, first_line: u64) -> Pod {
+    fn workload(&self, Name { namespace, kind, name }: Name, spec: &Spec) -> Arc<Workload> {
         let file = self.file.clone();
-        match &file {
+        Arc::new(match &file {
             // A Compose file, for one, has neither kind nor name.
             Some(path) if kind.is_empty() || (name.is_empty() && spec.containers.is_empty()) => {
-                Pod { kind: "File".into(), namespace, name: path.clone(), file, spec, first_line }
+                Workload { kind: Workload::FILE.into(), namespace, name: path.clone(), file }
             }
-            _ => Pod { kind, namespace, name, file, spec, first_line },
-        }
+            _ => Workload { kind, namespace, name, file },
+        })
     }
 
     pub(super) fn finish(mut self) -> Contents {
@@ -269,8 +268,8 @@ impl Batch {
         let covered = covered_templates(&entries);
         for (entry, is_covered) in entries.into_iter().zip(covered) {
             if !is_covered {
-                let pod = self.pod(entry.owner, entry.spec, entry.first_line);
-                self.contents.pods.push(Arc::new(pod));
+                let workload = self.workload(entry.owner, &entry.spec);
+                self.contents.pods.push(Pod { workload, spec: entry.spec, first_line: entry.first_line });
             }
         }
         self.contents

@@ -2,11 +2,13 @@
 
 pub(super) mod batch;
 pub(super) mod pod;
+mod pulls;
 mod set;
 pub(super) mod shapes;
 mod trim;
 
-pub use pod::{Container, Pod};
+pub(super) use pod::Pod;
+pub use pulls::{ImageKey, Images, PullSecret};
 pub use set::Workloads;
 pub use shapes::template_of;
 pub use trim::trimmed;

@@ -2,52 +2,30 @@
 
 use std::sync::Arc;
 
-use serde::Serialize;
 use serde_json::Value;
 
 use crate::kube::nodes::placement::Placement;
+use crate::report::{Container, Workload};
+use crate::rules::Options;
 use crate::yaml::{IMAGE_LINE, items, scalar};
 
 /// In the order in which they start.
 pub(super) const CONTAINER_LISTS: [&str; 3] = ["initContainers", "containers", "ephemeralContainers"];
 
-/// One container of a pod.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub struct Container {
-    /// Its name. The pause container is `(pause)`, and an image volume `(volume NAME)`.
-    pub name: String,
-    /// Its image, as written.
-    pub image: String,
-    /// The line of the image in the workload's file.
-    pub line: Option<u64>,
-}
-
-/// The pods of one workload.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize)]
-#[non_exhaustive]
-pub struct Pod {
-    /// Such as `Deployment`.
-    pub kind: String,
-    /// The namespace, or nothing where a file leaves it open.
-    pub namespace: String,
-    /// The workload's name.
-    pub name: String,
-    /// The file that it was read from.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub file: Option<String>,
+/// The pods of one workload that have one spec.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Pod {
+    pub(crate) workload: Arc<Workload>,
     /// Shared by the pods that have the same one, which in a dump of a cluster is most.
-    #[serde(skip)]
     pub(crate) spec: Arc<Spec>,
     /// What the lines in `spec` are counted from. With the file's own lines, no two specs would be the same.
-    #[serde(skip)]
     pub(crate) first_line: u64,
 }
 
 impl Pod {
-    /// Stands for something in a file that is no Kubernetes object, such as a Compose service.
-    pub(crate) fn of_file(kind: &str, name: &str, file: &str) -> Self {
-        Self { kind: kind.into(), name: name.into(), file: Some(file.into()), ..Self::default() }
+    /// `general`, with what the spec says.
+    pub(crate) fn options(&self, general: &Options) -> Options {
+        Options { host_process: general.host_process || self.spec.host_process, ..general.clone() }
     }
 
     /// Its containers and image volumes, each with its line in the file.

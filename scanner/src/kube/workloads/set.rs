@@ -1,65 +1,48 @@
 //! Everything that an audit is given to judge.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::Arc;
 
 use indexmap::IndexSet;
 use serde_json::Value;
 
 use super::batch::{Batch, PassedOver, RuntimeClass};
+use super::{ImageKey, Pod};
 use crate::Error;
-use crate::kube::Pod;
+use crate::kube::nodes::placement::Placement;
+use crate::report::Container;
 use crate::yaml::objects;
 
 /// Pods, the RuntimeClasses and ServiceAccounts that they may name, and an account of what cannot be judged.
 #[derive(Debug, Clone, Default)]
 pub struct Workloads {
     /// A set, so that a file that is given twice is judged once.
-    pub(crate) pods: IndexSet<Arc<Pod>>,
+    pub(crate) pods: IndexSet<Pod>,
     pub(crate) passed_over: Vec<PassedOver>,
     pub(crate) runtime_classes: HashMap<String, RuntimeClass>,
     /// The pull secrets of each ServiceAccount, by its namespace and name.
     accounts: HashMap<(String, String), Vec<String>>,
-    /// The files' objects, if they are wanted for patching.
-    objects: Option<Vec<Value>>,
 }
 
 impl Workloads {
     /// Adds what a YAML or JSON file holds. Pods are found by their shape, in objects of any kind. An image that is
     /// named outside a pod gets a `not-judged` warning in the audit.
     pub fn add_file(&mut self, name: &str, bytes: &[u8]) -> Result<(), Error> {
+        self.add_file_and(name, bytes, &mut drop)
+    }
+
+    /// Also hands each object to `keep`.
+    pub(crate) fn add_file_and(&mut self, name: &str, bytes: &[u8], keep: &mut dyn FnMut(Value)) -> Result<(), Error> {
         let mut batch = Batch::of_file(name);
         let parsed = objects::parse(&objects::text_of(bytes)?)?;
         for object in parsed {
             batch.add(&object)?;
-            if let Some(objects) = &mut self.objects {
-                objects.push(object);
-            }
+            keep(object);
         }
         self.add_batch(batch);
         Ok(())
     }
 
-    /// As the default, but it also keeps the objects of each file.
-    #[doc(hidden)]
-    pub fn keeping_objects() -> Self {
-        Self { objects: Some(Vec::new()), ..Self::default() }
-    }
-
-    /// What [`Self::keeping_objects`] has kept.
-    #[doc(hidden)]
-    pub fn objects(&self) -> &[Value] {
-        self.objects.as_deref().unwrap_or_default()
-    }
-
-    /// The workloads that are not among `names`, which are written as `KIND NAME`.
-    #[doc(hidden)]
-    pub fn names_beside(&self, names: &BTreeSet<String>) -> BTreeSet<String> {
-        self.pods.iter().map(|pod| format!("{} {}", pod.kind, pod.name)).filter(|name| !names.contains(name)).collect()
-    }
-
     /// From objects of a cluster.
-    #[doc(hidden)]
     pub fn of_objects<'a>(objects: impl IntoIterator<Item = &'a Value>) -> Result<Self, Error> {
         let mut batch = Batch::default();
         for object in objects {
@@ -76,16 +59,14 @@ impl Workloads {
     }
 
     /// Has the audit warn that the file or folder `name` was not read.
-    #[doc(hidden)]
     pub fn pass_over_file(&mut self, name: &str, why: &str, help: &'static str) {
         self.passed_over.push(PassedOver::file(name, why, help));
     }
 
     /// For each thing that cannot be judged: why not, and what to do about it.
-    #[doc(hidden)]
     pub fn reasons_passed_over(&self) -> impl Iterator<Item = (String, &'static str)> {
-        self.passed_over.iter().map(|PassedOver { object, why, help, .. }| {
-            (format!("{}: {why}", object.file.as_ref().unwrap_or(&object.name)), *help)
+        self.passed_over.iter().map(|PassedOver { workload, why, help, .. }| {
+            (format!("{}: {why}", workload.file.as_ref().unwrap_or(&workload.name)), *help)
         })
     }
 
@@ -112,7 +93,23 @@ impl Workloads {
         if !pod.spec.pull_secrets.is_empty() {
             return &pod.spec.pull_secrets;
         }
-        self.accounts.get(&(pod.namespace.clone(), pod.spec.service_account.clone())).map_or(&[], Vec::as_slice)
+        self.accounts
+            .get(&(pod.workload.namespace.clone(), pod.spec.service_account.clone()))
+            .map_or(&[], Vec::as_slice)
+    }
+
+    pub(crate) fn image_key(&self, pod: &Pod, container: &Container) -> ImageKey {
+        let secrets = self.pull_secrets(pod).iter().map(|name| (pod.workload.namespace.clone(), name.clone()));
+        ImageKey { image: container.image.clone(), pull_secrets: secrets.collect() }
+    }
+
+    /// The pod's own constraints, and its RuntimeClass's.
+    pub(crate) fn placement(&self, pod: &Pod) -> Placement {
+        let mut placement = pod.spec.placement.clone();
+        if let Some(class) = pod.spec.runtime_class.as_ref().and_then(|name| self.runtime_classes.get(name)) {
+            placement.merge(&class.placement);
+        }
+        placement
     }
 
     pub(crate) fn is_under_hyper_v(&self, pod: &Pod) -> bool {
@@ -126,6 +123,6 @@ impl Workloads {
     #[cfg_attr(not(feature = "cluster"), expect(dead_code))]
     pub(crate) fn namespaces_that_need_accounts(&self) -> BTreeSet<String> {
         let needy = self.pods.iter().filter(|pod| pod.spec.pull_secrets.is_empty());
-        needy.map(|pod| pod.namespace.clone()).collect()
+        needy.map(|pod| pod.workload.namespace.clone()).collect()
     }
 }

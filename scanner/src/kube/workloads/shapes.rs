@@ -3,8 +3,8 @@
 use serde_json::Value;
 
 use super::pod::CONTAINER_LISTS;
-use crate::kube::Container;
 use crate::oci::Reference;
+use crate::report::Container;
 use crate::yaml::{IMAGE_LINE, at, items, scalar};
 
 /// What an object holds.

@@ -2,25 +2,27 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use futures_util::{StreamExt, stream};
+use futures_util::future::BoxFuture;
+use futures_util::{FutureExt, StreamExt, stream};
 
 use super::Checker;
-use super::extras::Subject;
 use crate::Error;
-use crate::definitions::{ImageUse, Plan, Role};
+use crate::definitions::{Definitions, ImageUse, Plan, Role};
 use crate::host::Host;
-use crate::kube::PodResult;
 use crate::oci::Reference;
-use crate::report::{Code, Fact, Finding, Report, Severity, Verdict};
+use crate::report::{BuilderRole, Code, Fact, Finding, Outcome, Remedy, Report, Severity, Verdict};
 use crate::rules::{self, Image, ImageName, Options};
-use crate::text::printable;
+use crate::suggest::Failure;
 
 const AT_ONCE: usize = 16;
 
 impl Checker {
-    /// One result for each of `uses`, in their order.
-    #[doc(hidden)]
-    pub async fn check_uses<'a>(&self, uses: &'a [ImageUse<'a>]) -> Vec<PodResult<'a>> {
+    /// One outcome for each image of `files` on each of its hosts. An image that cannot be read is an outcome too.
+    pub fn check_files<'a>(&'a self, files: &'a Definitions) -> BoxFuture<'a, Vec<Outcome>> {
+        self.check_uses(&files.uses).boxed()
+    }
+
+    async fn check_uses<'a>(&self, uses: &'a [ImageUse]) -> Vec<Outcome> {
         let mut hosts_of: BTreeMap<&str, Vec<Host>> = BTreeMap::new();
         for image_use in uses.iter().filter(|image_use| image_use.plan.is_ok()) {
             hosts_of.entry(image_use.image()).or_default().extend(image_use.host.clone());
@@ -28,7 +30,7 @@ impl Checker {
         let read = async |(name, hosts): (&'a str, Vec<Host>)| {
             // A file's image is in a registry, whatever local file happens to share its name.
             match name.parse::<Reference>() {
-                Ok(reference) => (name, self.image(&reference, &hosts).await),
+                Ok(reference) => (name, self.read_image(&reference, &hosts).await),
                 Err(error) => (name, Err(error.into())),
             }
         };
@@ -39,7 +41,7 @@ impl Checker {
         stream::iter(checks).buffered(AT_ONCE).collect().await
     }
 
-    async fn check_use<'a>(&self, image_use: &'a ImageUse<'a>, read: Option<&Result<Image, Error>>) -> PodResult<'a> {
+    async fn check_use(&self, image_use: &ImageUse, read: Option<&Result<Image, Error>>) -> Outcome {
         let mut digest = None;
         let mut report = match (&image_use.plan, read, &image_use.host) {
             (Err(report), _, _) => Report::clone(report),
@@ -50,36 +52,38 @@ impl Checker {
             (Ok(_), Some(Err(error)), _) => error.to_report(),
             (Ok(_), _, _) => Error::invalid("the image was not read").to_report(),
         };
-        if self.extras.wants_suggestions(&report) {
+        if self.suggester_for(&report).is_some() {
             report.suggestions.get_or_insert_default();
         }
         for assumption in &image_use.assumptions {
-            report.remark(Fact::Assumed(assumption).finding(Severity::Note));
-        }
-        if let Some(pool) = image_use.pool {
-            pool.note_assumptions(&mut report);
+            report.remark(Finding::assumed(assumption));
         }
         let ImageUse { workload, container, pool, host, .. } = image_use;
-        PodResult { pod: workload, container: container.clone(), digest, pool: *pool, host: host.clone(), report }
+        let outcome = Outcome::new(&container.image, digest, pool.as_ref(), host.clone(), report);
+        outcome.used_by(&workload.clone().into(), container.clone().into())
     }
 
-    async fn judge_use(&self, image_use: &ImageUse<'_>, plan: &Plan, image: &Image, host: &Host) -> Report {
+    async fn judge_use(&self, image_use: &ImageUse, plan: &Plan, image: &Image, host: &Host) -> Report {
         if let Some(platform) = plan.platform.as_ref().filter(|platform| !platform.is_met_by(host)) {
-            let finding = Fact::PlatformRequested { platform, host }.finding(Severity::Error);
-            return Report::unjudged(Verdict::Incompatible, finding);
+            let remedy = format!("leave the platform out, or make it {}/{}", host.os(), host.cpu.as_detected());
+            let finding =
+                Fact::PlatformRequested { platform: platform.clone(), os: host.os() }.finding(Severity::Error);
+            return Report::unjudged(Verdict::Incompatible, finding.with_remedies([Remedy::other(remedy)]));
         }
         let options = self.options_for(ImageName::Registry(image_use.image().to_owned()), &[]);
         let judge = |image: &Image| judge(plan, image, host, &options);
         let mut report = judge(image);
-        if self.extras.wants_suggestions(&report) && !matches!(plan.role, Role::BuildStage(None)) {
-            let subject = Subject { name: Some(image_use.image()), image, host, judge: &judge };
-            self.extras.suggest(&self.reader, subject, &mut report).await;
+        if let Some(suggester) = self.suggester_for(&report)
+            && !matches!(plan.role, Role::BuildStage(None))
+        {
+            let failure = Failure { image, host, judge: &judge };
+            suggester.add_to(&mut report, &self.reader, Some(image_use.image()), failure).await;
         }
         if !matches!(plan.role, Role::BuildStage(_)) {
-            let pool = image_use.pool.and_then(|pool| pool.host.as_ref().ok());
-            self.extras.estimate(&self.reader, image, pool.unwrap_or(host), &mut report).await;
+            let pool = image_use.pool.as_ref().and_then(|pool| pool.host.as_ref().ok());
+            self.estimator.add_to(&mut report, &self.reader, image, pool.unwrap_or(host)).await;
         }
-        reword_for_dockerfile(&mut report, &plan.role, image, host);
+        advise_dockerfile(&mut report, &plan.role, image, host);
         report
     }
 }
@@ -92,7 +96,7 @@ fn judge(plan: &Plan, image: &Image, host: &Host, options: &Options) -> Report {
         Some((platform, None)) => {
             let mut report = rules::check(image, host, options);
             if report.verdict == Verdict::Compatible {
-                report.add(Fact::PlatformAbsent(platform).finding(Severity::Error));
+                report.add(Fact::PlatformAbsent((*platform).clone()).finding(Severity::Error));
             }
             return report;
         }
@@ -104,31 +108,31 @@ fn judge(plan: &Plan, image: &Image, host: &Host, options: &Options) -> Report {
 }
 
 /// The rules advise the owner of an image. A Dockerfile's author does not rebuild the base, but picks another.
-fn reword_for_dockerfile(report: &mut Report, role: &Role, base: &Image, host: &Host) {
+fn advise_dockerfile(report: &mut Report, role: &Role, base: &Image, host: &Host) {
     let builder_picks = base.has_several_releases() && host.windows().is_some();
-    let (from, premise) = match role {
+    let (from, builder_role) = match role {
         Role::Container => return,
-        Role::BuildStage(from) => (from.as_ref(), "a RUN step needs the builder to run this base: "),
-        Role::Base { from, builder: Some(_) } if builder_picks => (Some(from), "the builder picks the variant: "),
+        Role::BuildStage(from) => (from.as_ref(), Some(BuilderRole::RunsBase)),
+        Role::Base { from, builder: Some(_) } if builder_picks => (Some(from), Some(BuilderRole::PicksVariant)),
         Role::Base { from, builder } => {
             if builder_picks && builder.is_none() && report.verdict == Verdict::Compatible {
                 let assumed = "the base has several Windows releases, and the builder takes its own. It was taken to \
                                be like the host; name it with --builder";
-                report.remark(Fact::Assumed(assumed).finding(Severity::Note));
+                report.remark(Finding::assumed(assumed));
             }
-            (Some(from), "")
+            (Some(from), None)
         }
     };
-    let help = match (from, report.suggestions.iter().flatten().next()) {
-        (Some(from), Some(best)) => format!("for this host, write `{}`", from.with_image(&best.image)),
+    let remedy = match (from, report.suggestions.iter().flatten().next()) {
+        (Some(from), Some(best)) => Remedy::WriteFrom(from.with_image(&best.image)),
         (Some(_), None) => rules::base_advice(host),
-        (None, _) => "use a builder that runs it, or move the RUN steps to a stage of their own".to_owned(),
+        (None, _) => Remedy::other("use a builder that runs it, or move the RUN steps to a stage of their own"),
     };
     let is_about_base = |finding: &&mut Finding| {
         finding.severity == Severity::Error && !matches!(finding.code, Code::DownloadOverBudget)
     };
     for finding in report.findings.iter_mut().filter(is_about_base) {
-        finding.message.insert_str(0, premise);
-        finding.help = printable(&help).into_owned();
+        finding.builder = builder_role;
+        finding.remedies = vec![remedy.clone()];
     }
 }
