@@ -16,15 +16,12 @@ use crate::support::binary::{Sandbox, files_in};
 use crate::support::images::{Image, LTSC2019, LTSC2022, LTSC2025};
 
 /// The commands that the guides show and no test of theirs runs, by how they start.
-const NOT_RUN: [&str; 5] = [
+const NOT_RUN: [&str; 3] = [
     // The tests start from the built binary, in a copy of this folder.
     "cargo install --locked --path .",
     "cd testdata/shop",
     // The scripted registry stands in for it.
     "docker run --detach --rm --name samples --publish 127.0.0.1:5001:5000 registry:2",
-    // `real::deploy` builds the Dockerfile, on stand-in bases.
-    "docker build --tag registry.example.com/imgcompat:",
-    "docker push registry.example.com/imgcompat:",
 ];
 
 fn all_pages() -> Vec<Page> {
