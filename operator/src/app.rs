@@ -79,7 +79,7 @@ fn start_watches(parts: &Arc<Parts>, cluster: &Cluster, tasks: &mut JoinSet<()>)
         let (parts, cluster) = (Arc::clone(parts), cluster.clone());
         tasks.spawn(async move { parts.context.follow(&cluster, resource).await });
     }
-    for resource in inventory::RESOURCES {
+    for resource in inventory::resources() {
         let (parts, cluster) = (Arc::clone(parts), cluster.clone());
         tasks.spawn(async move { parts.inventory.follow(&cluster, resource).await });
     }

@@ -2,17 +2,14 @@
 
 use std::sync::{Mutex, MutexGuard};
 
+use imgcompat_scanner::Error;
 use imgcompat_scanner::cluster::{Cluster, Resource};
-use imgcompat_scanner::kube::template_of;
+use imgcompat_scanner::kube::{ObjectName, PodSpec, Workloads};
 use serde_json::{Value, json};
 
 use crate::object::{has_skip_label, text};
 use crate::sync::lock;
-use crate::table::{Name, Table};
-
-const NAMESPACES: Resource = Resource { api_version: "v1", kind: "Namespace", plural: "namespaces" };
-const CLASSES: Resource = Resource { api_version: "node.k8s.io/v1", kind: "RuntimeClass", plural: "runtimeclasses" };
-const ACCOUNTS: Resource = Resource { api_version: "v1", kind: "ServiceAccount", plural: "serviceaccounts" };
+use crate::table::Table;
 
 pub(crate) struct Context {
     pub(crate) resources: Vec<Resource>,
@@ -21,15 +18,17 @@ pub(crate) struct Context {
 
 impl Context {
     pub(crate) fn new(reads_pull_secrets: bool) -> Self {
-        let mut resources = vec![NAMESPACES, CLASSES];
+        let mut resources = vec![Resource::NAMESPACES, Resource::RUNTIME_CLASSES];
         if reads_pull_secrets {
-            resources.push(ACCOUNTS);
+            resources.push(Resource::SERVICE_ACCOUNTS);
         }
         Self { table: Mutex::new(Table::new(resources.iter().map(|resource| resource.kind))), resources }
     }
 
     pub(crate) async fn follow(&self, cluster: &Cluster, resource: Resource) {
-        cluster.watch(resource, |change| self.table().apply(resource.kind, change, |object, _| kept(object))).await;
+        cluster
+            .watch(resource, &mut |change| self.table().apply(resource.kind, change, |object, _| kept(object)))
+            .await;
     }
 
     pub(crate) fn table(&self) -> MutexGuard<'_, Table<Value>> {
@@ -37,20 +36,22 @@ impl Context {
     }
 
     pub(crate) fn skips(&self, namespace: &str) -> bool {
-        self.table().get(&Name::new("", NAMESPACES.kind, namespace)).is_some()
+        self.table().get(&ObjectName::new("", Resource::NAMESPACES.kind, namespace)).is_some()
     }
 
-    /// The RuntimeClass and the ServiceAccount of the pod in `object`, where they bear on it.
-    pub(crate) fn of(&self, object: &Value) -> Vec<Value> {
-        let Some(template) = template_of(object) else { return Vec::new() };
-        let spec = &template["spec"];
-        let account = spec["serviceAccountName"].as_str().filter(|name| !name.is_empty()).unwrap_or("default");
-        let names = [
-            Name::new("", CLASSES.kind, text(&spec["runtimeClassName"])),
-            Name::new(text(&object["metadata"]["namespace"]), ACCOUNTS.kind, account),
-        ];
+    /// The RuntimeClasses and the ServiceAccounts of pods with `specs` in `namespace`, where they bear on them.
+    pub(crate) fn of<'a>(
+        &self,
+        namespace: &str,
+        specs: impl IntoIterator<Item = &'a PodSpec>,
+    ) -> Result<Workloads, Error> {
+        let mut names = Vec::new();
+        for spec in specs {
+            names.extend(spec.runtime_class().map(|class| ObjectName::new("", Resource::RUNTIME_CLASSES.kind, class)));
+            names.push(ObjectName::new(namespace, Resource::SERVICE_ACCOUNTS.kind, spec.service_account()));
+        }
         let table = self.table();
-        names.iter().filter_map(|name| table.get(name).cloned()).collect()
+        Workloads::of_objects(names.iter().filter_map(|name| table.get(name)))
     }
 }
 

@@ -1,6 +1,6 @@
 //! Questions about one Kubernetes object, as JSON.
 
-use imgcompat_scanner::kube::template_of;
+use imgcompat_scanner::kube::{PodSpec, Workloads, controller, template_of};
 use serde_json::Value;
 
 /// On a pod, a workload or a namespace, with the value `true`.
@@ -15,10 +15,6 @@ pub(crate) fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
-
 pub(crate) fn has_skip_label(object: &Value) -> bool {
     object["metadata"]["labels"][SKIP_LABEL] == "true"
 }
@@ -28,33 +24,22 @@ pub(crate) fn opts_out(object: &Value) -> bool {
     has_skip_label(object) || template_of(object).is_some_and(has_skip_label)
 }
 
-/// The Node that owns a static pod is no workload.
-pub(crate) fn controller_of(object: &Value) -> Option<&Value> {
-    let owners = items(&object["metadata"]["ownerReferences"]);
-    owners.iter().find(|owner| owner["controller"] == true && owner["kind"] != "Node")
-}
-
 /// A DaemonSet has chosen the node before admission, and a kubelet's static pod is running already.
 pub(crate) fn is_bound_by_its_maker(pod: &Value) -> bool {
-    controller_of(pod).is_some_and(|owner| owner["kind"] == "DaemonSet")
+    controller(pod).is_some_and(|owner| owner["kind"] == "DaemonSet")
         || pod["metadata"]["annotations"]["kubernetes.io/config.mirror"].is_string()
 }
 
-/// Why the pod in `object` is too large to judge, if it is. `context` has its ServiceAccount.
-pub(crate) fn why_too_large(object: &Value, context: &[Value]) -> Option<String> {
-    let spec = &template_of(object)?["spec"];
-    let containers = ["containers", "initContainers", "ephemeralContainers"].iter().flat_map(|list| items(&spec[list]));
-    let image_volumes = items(&spec["volumes"]).iter().filter(|volume| !volume["image"].is_null());
-    if containers.count() + image_volumes.count() > MAX_IMAGES {
-        return Some(format!("the pod has more than {MAX_IMAGES} images"));
+/// Why a pod is too large to judge, if it is. `context` has its ServiceAccount.
+pub(crate) fn why_too_large(namespace: &str, spec: &PodSpec, context: &Workloads) -> Option<String> {
+    let secrets = context.pull_secrets_of(namespace, spec);
+    if spec.image_count() > MAX_IMAGES {
+        Some(format!("the pod has more than {MAX_IMAGES} images"))
+    } else if secrets.len() > MAX_PULL_SECRETS {
+        Some(format!("the pod has more than {MAX_PULL_SECRETS} pull secrets"))
+    } else if secrets.iter().any(|name| name.len() > MAX_NAME_LENGTH) {
+        Some(format!("a pull secret's name has more than {MAX_NAME_LENGTH} characters"))
+    } else {
+        None
     }
-    for secrets in context.iter().chain([spec]).map(|holder| items(&holder["imagePullSecrets"])) {
-        if secrets.len() > MAX_PULL_SECRETS {
-            return Some(format!("the pod has more than {MAX_PULL_SECRETS} pull secrets"));
-        }
-        if secrets.iter().any(|secret| text(&secret["name"]).len() > MAX_NAME_LENGTH) {
-            return Some(format!("a pull secret's name has more than {MAX_NAME_LENGTH} characters"));
-        }
-    }
-    None
 }

@@ -4,26 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use imgcompat_scanner::cluster::Change;
+use imgcompat_scanner::kube::ObjectName;
 use serde_json::Value;
-
-use crate::object::text;
-
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Name {
-    pub(crate) namespace: Box<str>,
-    pub(crate) kind: Box<str>,
-    pub(crate) name: Box<str>,
-}
-
-impl Name {
-    pub(crate) fn new(namespace: &str, kind: &str, name: &str) -> Self {
-        Self { namespace: namespace.into(), kind: kind.into(), name: name.into() }
-    }
-
-    pub(crate) fn of(object: &Value) -> Self {
-        Self::new(text(&object["metadata"]["namespace"]), text(&object["kind"]), text(&object["metadata"]["name"]))
-    }
-}
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Watch {
@@ -41,7 +23,7 @@ struct Row<T> {
 
 /// What is kept of the objects of some kinds.
 pub(crate) struct Table<T> {
-    rows: HashMap<Arc<Name>, Row<T>>,
+    rows: HashMap<Arc<ObjectName>, Row<T>>,
     watches: HashMap<&'static str, (Watch, u64)>,
     version: u64,
 }
@@ -68,22 +50,22 @@ impl<T: PartialEq> Table<T> {
             Change::Failed(_) => *watch = Watch::Failing,
             Change::Listed => {
                 *watch = Watch::Following;
-                self.rows.retain(|name, row| *name.kind != *kind || row.listing == *listing);
+                self.rows.retain(|name, row| name.kind != kind || row.listing == *listing);
                 self.version += 1;
             }
             Change::Item(object) | Change::Changed(object) => {
                 let listing = *listing;
-                let name = Name::of(&object);
+                let name = ObjectName::of(&object);
                 match keep(&object, self.get(&name)) {
                     Some(value) => self.put(name, Row { value: Arc::new(value), listing }),
                     None => self.remove(&name),
                 }
             }
-            Change::Deleted(object) => self.remove(&Name::of(&object)),
+            Change::Deleted(object) => self.remove(&ObjectName::of(&object)),
         }
     }
 
-    fn put(&mut self, name: Name, row: Row<T>) {
+    fn put(&mut self, name: ObjectName, row: Row<T>) {
         // Most changes are to an object's status, of which nothing is kept.
         if self.get(&name) != Some(&row.value) {
             self.version += 1;
@@ -91,17 +73,17 @@ impl<T: PartialEq> Table<T> {
         self.rows.insert(Arc::new(name), row);
     }
 
-    fn remove(&mut self, name: &Name) {
+    fn remove(&mut self, name: &ObjectName) {
         let removed = self.rows.remove(name);
         self.version += u64::from(removed.is_some());
     }
 
-    pub(crate) fn get(&self, name: &Name) -> Option<&T> {
+    pub(crate) fn get(&self, name: &ObjectName) -> Option<&T> {
         self.rows.get(name).map(|row| &*row.value)
     }
 
     /// Quick to make, so that the table need not stay locked while it is read.
-    pub(crate) fn snapshot(&self) -> Vec<(Arc<Name>, Arc<T>)> {
+    pub(crate) fn snapshot(&self) -> Vec<(Arc<ObjectName>, Arc<T>)> {
         self.rows.iter().map(|(name, row)| (Arc::clone(name), Arc::clone(&row.value))).collect()
     }
 

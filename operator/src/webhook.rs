@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use imgcompat_scanner::kube::{Candidate, Fleet, Intent, Prospect, Review, Warning, Workloads, template_of};
+use imgcompat_scanner::kube::{Candidate, Fleet, Intent, PodSpec, Prospect, Review, Warning, template_of};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
@@ -94,11 +94,11 @@ impl Webhook {
         // A new object may lack its namespace, and only the request's is vouched for.
         let mut object = request["object"].clone();
         object.get_mut("metadata")?.as_object_mut()?.insert("namespace".into(), asker.namespace.into());
-        let context = self.parts.context.of(&object);
-        if let Some(why) = why_too_large(&object, &context) {
+        let spec = PodSpec::of(&object)?;
+        let context = self.parts.context.of(asker.namespace, [&spec]).ok()?;
+        if let Some(why) = why_too_large(asker.namespace, &spec, &context) {
             return Some(Answer::unchecked(&why));
         }
-        let context = Workloads::of_objects(&context).ok()?;
         let candidate = Arc::new(Candidate::new(object.clone(), &context)?);
 
         // Someone who has just pushed a tag and applied a workload must be told of that very image.

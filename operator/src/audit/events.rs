@@ -9,6 +9,7 @@ use std::time::Duration;
 use http::Method;
 use imgcompat_scanner::Error;
 use imgcompat_scanner::cluster::Cluster;
+use imgcompat_scanner::kube::ObjectName;
 use imgcompat_scanner::oci::Digest;
 use jiff::Timestamp;
 use serde_json::json;
@@ -17,7 +18,6 @@ use tokio::time::Instant;
 
 use super::report::{Judged, Report, State};
 use crate::inventory::Identity;
-use crate::table::Name;
 
 /// The API server forgets an Event after an hour.
 const REFRESH_INTERVAL: Duration = Duration::from_secs(1800);
@@ -39,7 +39,7 @@ struct Published {
 }
 
 pub(crate) async fn publish_events(cluster: Cluster, mut reports: watch::Receiver<Arc<Report>>) {
-    let mut published: HashMap<(Name, Identity), Published> = HashMap::new();
+    let mut published: HashMap<(ObjectName, Identity), Published> = HashMap::new();
     loop {
         tokio::time::timeout(RETRY_INTERVAL, reports.changed()).await.ok();
         let report = Arc::clone(&reports.borrow_and_update());
@@ -69,7 +69,7 @@ fn notice_for(judged: &Judged, was_warned: bool) -> Option<Notice> {
     match judged.state {
         State::Failing => warning("ImageIncompatible"),
         // A Windows DaemonSet in a Linux cluster is nobody's fault.
-        State::Unschedulable if &*judged.name.kind != "DaemonSet" => warning("NoNodeFits"),
+        State::Unschedulable if judged.name.kind != "DaemonSet" => warning("NoNodeFits"),
         State::Passing | State::Placed if was_warned => {
             let message = "Its images run wherever it can land.".into();
             Some(Notice { is_warning: false, reason: "ImageCompatible", message })
@@ -79,7 +79,7 @@ fn notice_for(judged: &Judged, was_warned: bool) -> Option<Notice> {
 }
 
 async fn write(cluster: &Cluster, judged: &Judged, notice: &Notice) -> Result<(), Error> {
-    let Name { namespace, kind, name } = &judged.name;
+    let ObjectName { namespace, kind, name } = &judged.name;
     let Identity { api_version, uid } = &judged.identity;
     // An owner's name may be any text, so only its hash goes into a path.
     let hash = Digest::of(format!("{kind}/{name}/{uid}").as_bytes());

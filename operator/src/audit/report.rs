@@ -1,13 +1,13 @@
 //! What an audit found.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use imgcompat_scanner::kube::ImageKey;
+use imgcompat_scanner::kube::{ImageKey, ObjectName};
 use imgcompat_scanner::report::{Code, Verdict};
 use jiff::Timestamp;
 
 use crate::inventory::Identity;
-use crate::table::Name;
 
 /// The worst first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -43,7 +43,7 @@ impl State {
 
 /// One workload.
 pub(crate) struct Judged {
-    pub(crate) name: Name,
+    pub(crate) name: ObjectName,
     pub(crate) identity: Identity,
     pub(crate) state: State,
     pub(crate) code: Option<Code>,
@@ -51,8 +51,8 @@ pub(crate) struct Judged {
     pub(crate) message: String,
     /// On each pool where it can land.
     pub(super) verdicts: Vec<(Arc<str>, Verdict)>,
-    /// It ran on a pool, and a tag has moved so that it no longer does.
-    pub(super) has_lost_a_pool: bool,
+    /// It ran on these, and a tag has moved so that it no longer does.
+    pub(super) lost_pools: BTreeSet<Arc<str>>,
     /// A hash of all that it was judged from, but for the images.
     pub(super) fingerprint: u64,
     /// Each with its stamp at the time.
@@ -60,6 +60,24 @@ pub(crate) struct Judged {
 }
 
 impl Judged {
+    pub(super) fn pending(name: ObjectName, identity: Identity, fingerprint: u64) -> Self {
+        Self {
+            name,
+            identity,
+            state: State::Pending,
+            code: None,
+            message: String::new(),
+            verdicts: Vec::new(),
+            lost_pools: BTreeSet::new(),
+            fingerprint,
+            images: Vec::new(),
+        }
+    }
+
+    pub(super) fn pools_with(&self, wanted: Verdict) -> BTreeSet<Arc<str>> {
+        self.verdicts.iter().filter(|(_, verdict)| *verdict == wanted).map(|(pool, _)| Arc::clone(pool)).collect()
+    }
+
     pub(crate) fn verdict_on(&self, pool: &str) -> Option<Verdict> {
         self.verdicts.iter().find(|(name, _)| **name == *pool).map(|(_, verdict)| *verdict)
     }
@@ -80,7 +98,7 @@ impl Report {
         self.workloads.iter().filter(|judged| judged.state == state).count()
     }
 
-    pub(super) fn find(&self, name: &Name) -> Option<&Arc<Judged>> {
+    pub(super) fn find(&self, name: &ObjectName) -> Option<&Arc<Judged>> {
         self.workloads.get(self.workloads.binary_search_by(|judged| judged.name.cmp(name)).ok()?)
     }
 }

@@ -5,8 +5,11 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use serde_json::Value;
 
+use super::Resource;
 use crate::kube::{Batch, Node, PullSecret, Workloads};
 use crate::text::{excerpt, root_cause};
 use crate::yaml::scalar;
@@ -18,18 +21,6 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
 const FEW_NAMESPACES: usize = 8;
 
 const CHECK_KUBECTL: &str = "check that `kubectl get nodes` works";
-
-const CORE: &str = "/api/v1";
-/// The API group, the resource and the kind of each built-in controller.
-const CONTROLLERS: [(&str, &str, &str); 7] = [
-    ("/apis/apps/v1", "deployments", "Deployment"),
-    ("/apis/apps/v1", "statefulsets", "StatefulSet"),
-    ("/apis/apps/v1", "daemonsets", "DaemonSet"),
-    ("/apis/apps/v1", "replicasets", "ReplicaSet"),
-    ("/apis/batch/v1", "cronjobs", "CronJob"),
-    ("/apis/batch/v1", "jobs", "Job"),
-    (CORE, "replicationcontrollers", "ReplicationController"),
-];
 
 /// A connection to an API server.
 #[derive(Clone)]
@@ -58,18 +49,18 @@ impl Cluster {
     /// Every node.
     pub async fn nodes(&self) -> Result<Vec<Node>, Error> {
         let mut nodes = Vec::new();
-        let add = |object: Value| {
+        let mut add = |object: Value| {
             nodes.push(Node::with_images(&object));
             Ok(())
         };
-        self.list(&path(CORE, None, "nodes"), add).await?;
+        self.list(Resource::NODES, None, &mut add).await?;
         Ok(nodes)
     }
 
     /// Adds the cluster's RuntimeClasses to `workloads`. Those that it already has stay.
     pub async fn add_runtime_classes(&self, workloads: &mut Workloads) -> Result<(), Error> {
         let mut batch = Batch::default();
-        self.list(&path("/apis/node.k8s.io/v1", None, "runtimeclasses"), |class| batch.add(&class)).await?;
+        self.list(Resource::RUNTIME_CLASSES, None, &mut |class| batch.add(&class)).await?;
         workloads.add_batch(batch);
         Ok(())
     }
@@ -78,14 +69,14 @@ impl Cluster {
     /// A kind of controller that may not be listed becomes a `not-judged` warning in the audit.
     pub async fn add_workloads(&self, namespace: Option<&str>, workloads: &mut Workloads) -> Result<(), Error> {
         let mut batch = Batch::default();
-        self.list(&path(CORE, namespace, "pods"), |pod| batch.add(&pod)).await?;
-        for (group, resource, kind) in CONTROLLERS {
-            let listed = self.list(&path(group, namespace, resource), |object| batch.add(&object)).await;
+        self.list(Resource::PODS, namespace, &mut |pod| batch.add(&pod)).await?;
+        for resource in Resource::CONTROLLERS {
+            let listed = self.list(resource, namespace, &mut |object| batch.add(&object)).await;
             match listed {
                 Ok(()) => {}
                 Err(error) if matches!(error.kind(), ErrorKind::Forbidden | ErrorKind::NotFound) => {
                     let why = format!("only those with a running pod were seen: {error}");
-                    batch.pass_over_unread(kind, "*", why, "use an identity that may list them");
+                    batch.pass_over_unread(resource.kind, "*", why, "use an identity that may list them");
                 }
                 Err(error) => return Err(error),
             }
@@ -113,7 +104,7 @@ impl Cluster {
         let mut outcome = Ok(());
         let mut batch = Batch::default();
         for scope in scopes {
-            let add = |mut account: Value| {
+            let mut add = |mut account: Value| {
                 batch.add(&account)?;
                 if account["metadata"]["namespace"] == self.client.default_namespace() {
                     // Once more for the pods whose file leaves the namespace open.
@@ -123,7 +114,7 @@ impl Cluster {
                 Ok(())
             };
             // One namespace that is closed to this identity does not cost the others theirs.
-            outcome = outcome.and(self.list(&path(CORE, scope, "serviceaccounts"), add).await);
+            outcome = outcome.and(self.list(Resource::SERVICE_ACCOUNTS, scope, &mut add).await);
         }
         workloads.add_batch(batch);
         outcome
@@ -131,7 +122,7 @@ impl Cluster {
 
     /// Reads a pull secret. An empty `namespace` is the kubeconfig's own.
     pub async fn pull_secret(&self, namespace: &str, name: &str) -> Result<PullSecret, Error> {
-        let secrets = path(CORE, Some(self.or_default(namespace)), "secrets");
+        let secrets = path(Resource::SECRETS, Some(self.or_default(namespace)));
         let secret = self.get(&format!("{secrets}/{}", encoded(name))).await?;
         let config = secret["data"][".dockerconfigjson"].as_str().or(secret["data"][".dockercfg"].as_str());
         let content = config.and_then(|text| STANDARD.decode(text).ok()).ok_or_else(|| {
@@ -152,14 +143,23 @@ impl Cluster {
     }
 
     /// Visits each object a page at a time, so that a large cluster is never in memory whole.
-    async fn list(&self, path: &str, mut visit: impl FnMut(Value) -> Result<(), Error>) -> Result<(), Error> {
+    async fn list(
+        &self,
+        resource: Resource,
+        namespace: Option<&str>,
+        visit: &mut (dyn FnMut(Value) -> Result<(), Error> + Send),
+    ) -> Result<(), Error> {
+        let path = path(resource, namespace);
         let mut token = String::new();
         loop {
-            let page = self.get(&format!("{path}?limit={PAGE_SIZE}&continue={}", encoded(&token))).await?;
+            let mut page = self.get(&format!("{path}?limit={PAGE_SIZE}&continue={}", encoded(&token))).await?;
             token = scalar(&page["metadata"]["continue"]);
-            let mut objects = Vec::new();
-            open_lists(page, None, &mut objects);
-            objects.into_iter().try_for_each(&mut visit)?;
+            for item in page.get_mut("items").and_then(Value::as_array_mut).into_iter().flatten() {
+                let Value::Object(mut fields) = item.take() else { continue };
+                // The API server leaves the kind off a list's items.
+                fields.entry("kind").or_insert_with(|| resource.kind.into());
+                visit(fields.into())?;
+            }
             if token.is_empty() {
                 return Ok(());
             }
@@ -178,7 +178,7 @@ impl Cluster {
         let request = http::Request::builder().method(method).uri(path).header("content-type", media_type);
         let body = body.map(|body| body.to_string().into_bytes()).unwrap_or_default();
         let request = request.body(body).map_err(|error| Error::invalid(error.to_string()))?;
-        match tokio::time::timeout(REQUEST_TIMEOUT, self.client.request(request)).await {
+        match tokio::time::timeout(REQUEST_TIMEOUT, self.request(request)).await {
             Ok(answer) => answer.map_err(|cause| failed(action, path, &cause)),
             Err(_) => {
                 Err(Error::new(ErrorKind::Unavailable, format!("the API server did not answer in {REQUEST_TIMEOUT:?}"))
@@ -186,12 +186,19 @@ impl Cluster {
             }
         }
     }
+
+    /// Boxed, so that it is compiled here alone, and not again in each crate that awaits it.
+    fn request(&self, request: http::Request<Vec<u8>>) -> BoxFuture<'_, kube::Result<Value>> {
+        self.client.request(request).boxed()
+    }
 }
 
-fn path(group: &str, namespace: Option<&str>, resource: &str) -> String {
+fn path(resource: Resource, namespace: Option<&str>) -> String {
+    let Resource { api_version, plural, .. } = resource;
+    let root = if api_version.contains('/') { "apis" } else { "api" };
     match namespace {
-        Some(namespace) => format!("{group}/namespaces/{}/{resource}", encoded(namespace)),
-        None => format!("{group}/{resource}"),
+        Some(namespace) => format!("/{root}/{api_version}/namespaces/{}/{plural}", encoded(namespace)),
+        None => format!("/{root}/{api_version}/{plural}"),
     }
 }
 
@@ -220,25 +227,4 @@ fn failed(action: &str, path: &str, cause: &kube::Error) -> Error {
         error.status = Some(status.code);
     }
     error.with_help(help)
-}
-
-/// Adds the objects of a page. The API server leaves the kind off a typed list's items, so they are given it.
-fn open_lists(mut value: Value, implied_kind: Option<&str>, objects: &mut Vec<Value>) {
-    let kind = value["kind"].as_str().or(implied_kind).unwrap_or("").to_owned();
-    let is_list = kind.is_empty() || kind.ends_with("List");
-    if is_list && value["items"].is_array() {
-        value = value["items"].take();
-    }
-    match value {
-        Value::Array(items) => {
-            for item in items {
-                open_lists(item, kind.strip_suffix("List"), objects);
-            }
-        }
-        Value::Object(mut fields) => {
-            fields.insert("kind".into(), kind.into());
-            objects.push(fields.into());
-        }
-        _ => {}
-    }
 }

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use futures_util::TryStreamExt;
+use futures_util::future::BoxFuture;
+use futures_util::{FutureExt, TryStreamExt};
 use kube::Client;
 use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind};
 use kube::client::Body;
@@ -10,7 +11,7 @@ use kube::runtime::watcher::{self, DefaultBackoff, Event, watcher};
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
-use super::Cluster;
+use super::{Cluster, Resource};
 use crate::kube::Node;
 use crate::text::{excerpt, root_cause};
 use crate::yaml::scalar;
@@ -30,17 +31,6 @@ pub enum NodeEvent {
     Deleted(String),
     /// Changes are being missed, for this reason. `Listed` follows once the API server answers again.
     Failed(String),
-}
-
-/// A kind of object that can be watched.
-#[derive(Debug, Clone, Copy)]
-pub struct Resource {
-    /// Such as `apps/v1`.
-    pub api_version: &'static str,
-    /// Such as `Deployment`.
-    pub kind: &'static str,
-    /// Such as `deployments`.
-    pub plural: &'static str,
 }
 
 /// A step of a watch. Each object has its `apiVersion` and `kind`.
@@ -64,7 +54,7 @@ impl Cluster {
     /// Reports the nodes, and then each change, for ever. Failures are logged and outlasted.
     pub async fn watch_nodes(&self, mut report: impl FnMut(NodeEvent) + Send) {
         let mut listed = Vec::new();
-        let convert = |change| match change {
+        let mut convert = |change| match change {
             Change::Listing => listed.clear(),
             Change::Item(object) => listed.push(Node::from_object(&object)),
             Change::Listed => report(NodeEvent::Listed(std::mem::take(&mut listed))),
@@ -72,11 +62,15 @@ impl Cluster {
             Change::Deleted(object) => report(NodeEvent::Deleted(scalar(&object["metadata"]["name"]))),
             Change::Failed(why) => report(NodeEvent::Failed(why)),
         };
-        self.watch(Resource { api_version: "v1", kind: "Node", plural: "nodes" }, convert).await;
+        self.watch(Resource::NODES, &mut convert).await;
     }
 
     /// As [`Self::watch_nodes`], for any kind of object in all namespaces.
-    pub async fn watch(&self, resource: Resource, mut report: impl FnMut(Change) + Send) {
+    pub fn watch<'a>(&'a self, resource: Resource, report: &'a mut (dyn FnMut(Change) + Send)) -> BoxFuture<'a, ()> {
+        self.watch_for_ever(resource, report).boxed()
+    }
+
+    async fn watch_for_ever(&self, resource: Resource, report: &mut (dyn FnMut(Change) + Send)) {
         let (group, version) = resource.api_version.split_once('/').unwrap_or(("", resource.api_version));
         let kind = GroupVersionKind::gvk(group, version, resource.kind);
         let api_resource = ApiResource::from_gvk_with_plural(&kind, resource.plural);
@@ -84,7 +78,7 @@ impl Cluster {
         let mut backoff = DefaultBackoff::default();
         loop {
             // A new watcher begins with a list, which tells the caller that all is known again.
-            if let Err(error) = follow(objects.clone(), resource, &mut report).await {
+            if let Err(error) = follow(objects.clone(), resource, report).await {
                 let error = excerpt(&root_cause(&error), 300);
                 tracing::warn!(%error, "cannot watch the cluster's {}; trying again", resource.plural);
                 report(Change::Failed(error));
@@ -98,7 +92,7 @@ impl Cluster {
 async fn follow(
     objects: Api<DynamicObject>,
     resource: Resource,
-    report: &mut impl FnMut(Change),
+    report: &mut (dyn FnMut(Change) + Send),
 ) -> Result<(), watcher::Error> {
     let value = |mut object: DynamicObject| {
         object.metadata.managed_fields = None;

@@ -13,4 +13,6 @@ pub use nodes::{Fleet, Node, NodeList};
 pub use patch::{ANNOTATION, Candidate, Intent, Manifests, Patch, Prospect, Review, Warning};
 #[cfg(feature = "cluster")]
 pub(crate) use workloads::batch::Batch;
-pub use workloads::{ImageKey, Images, PullSecret, Workloads, template_of, trimmed};
+pub use workloads::{
+    ImageKey, Images, ObjectName, PodSpec, PullSecret, Workloads, controller, is_retired, template_of,
+};

@@ -34,7 +34,7 @@ impl Workload {
 }
 
 /// One container of a workload.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub struct Container {
     /// Its name. The pause container is `(pause)`, and an image volume `(volume NAME)`.

@@ -28,9 +28,3 @@ pub(crate) fn string_map(value: &Value) -> BTreeMap<String, String> {
 pub(crate) fn at<'a>(value: &'a Value, path: &[&str]) -> &'a Value {
     path.iter().fold(value, |value, key| &value[key])
 }
-
-/// The reference to the owner that makes and replaces `object`. The Node that owns a static pod does neither.
-pub(crate) fn controller(object: &Value) -> Option<&Value> {
-    let owners = items(&object["metadata"]["ownerReferences"]);
-    owners.iter().find(|owner| owner["controller"] == true && owner["kind"] != "Node")
-}

@@ -5,4 +5,4 @@ pub(crate) mod objects;
 mod packed;
 mod visitors;
 
-pub(crate) use fields::{IMAGE_LINE, at, controller, items, scalar, string_map};
+pub(crate) use fields::{IMAGE_LINE, at, items, scalar, string_map};

@@ -12,7 +12,7 @@ use crate::rules::NodeKind;
 use crate::yaml::{items, scalar, string_map};
 
 /// One condition on a node's label or name.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Requirement {
     pub(crate) key: String,
     pub(crate) operator: String,
@@ -98,7 +98,7 @@ impl Requirement {
 }
 
 /// A pod's constraints on where it runs.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Placement {
     pub(crate) selector: Term,
     /// One of these must hold, if there are any.

@@ -55,7 +55,7 @@ impl Taint {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Toleration {
     key: String,
     operator: Operator,
@@ -64,7 +64,7 @@ pub(super) struct Toleration {
 }
 
 /// How a taint's value must compare with a toleration's.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Operator {
     Exists,
     Equal,

@@ -8,7 +8,6 @@ use super::{Intent, Review};
 use crate::kube::workloads::pod::Spec;
 use crate::kube::workloads::{Pod, shapes};
 use crate::kube::{Fleet, ImageKey, Images, Workloads};
-use crate::report::Workload;
 use crate::yaml::{at, scalar};
 
 /// An object with a pod in it.
@@ -25,12 +24,12 @@ impl Candidate {
     /// `None` if `object` has no pod where Kubernetes keeps one. `context` has RuntimeClasses and ServiceAccounts.
     pub fn new(mut object: Value, context: &Workloads) -> Option<Self> {
         let path = shapes::template_path(&object)?;
-        let workload = Workload { namespace: scalar(&object["metadata"]["namespace"]), ..Workload::default() };
+        let namespace = scalar(&object["metadata"]["namespace"]);
         let template = field(&mut object, path);
         let earlier = Record::read(template).unwrap_or_default();
         template::remove(&mut template["spec"], &earlier.narrowing);
 
-        let pod = Pod { workload: workload.into(), spec: Spec::of(&template["spec"]).into(), first_line: 0 };
+        let pod = Pod::unnamed(&namespace, Spec::of(&template["spec"]).into());
         let mut reviewer = Reviewer::new(&pod, context);
         // An earlier patch still holds while the pod has all the images that it was made for, whatever else it has got.
         if earlier.images.iter().all(|name| reviewer.keys.iter().any(|key| key.image == *name)) {

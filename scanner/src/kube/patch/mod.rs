@@ -5,7 +5,7 @@ mod manifests;
 mod narrowing;
 mod one_line;
 mod review;
-pub(super) mod template;
+mod template;
 mod warning;
 
 pub use candidate::Candidate;

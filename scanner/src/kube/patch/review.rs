@@ -6,7 +6,7 @@ use super::{Warning, one_line, warning};
 use crate::host::Host;
 use crate::kube::nodes::placement::Placement;
 use crate::kube::workloads::Pod;
-use crate::kube::{Fleet, ImageKey, Images, Workloads};
+use crate::kube::{Fleet, ImageKey, Images, PodSpec, Workloads};
 use crate::report::Remedy;
 use crate::rules::{NodeKind, Options, PodImages};
 use crate::{Error, ErrorKind};
@@ -49,6 +49,13 @@ impl Review {
     /// Whether the patch adds any constraint.
     pub fn narrows(&self) -> bool {
         self.record.narrowing != Narrowing::default()
+    }
+}
+
+impl PodSpec {
+    /// What placing a new pod with this spec in `namespace` would give. `context` has RuntimeClasses and ServiceAccounts.
+    pub fn review(&self, namespace: &str, context: &Workloads, images: &Images, fleet: &Fleet) -> Review {
+        Reviewer::new(&Pod::unnamed(namespace, self.spec.clone()), context).review(images, fleet, Intent::Place)
     }
 }
 

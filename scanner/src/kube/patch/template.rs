@@ -188,7 +188,7 @@ fn toleration(taint: &Taint) -> Value {
 }
 
 /// The value at `path`, with the objects on the way to it made where they are missing.
-pub(crate) fn field<'a>(mut value: &'a mut Value, path: &[&str]) -> &'a mut Value {
+pub(super) fn field<'a>(mut value: &'a mut Value, path: &[&str]) -> &'a mut Value {
     for key in path {
         if !value.is_object() {
             *value = json!({});

@@ -10,14 +10,14 @@ use std::sync::Arc;
 use indexmap::IndexSet;
 use serde_json::Value;
 
+use super::object::{ObjectName, Role, is_retired};
 use super::pod::{Spec, pull_secrets};
 use super::{Pod, shapes};
 use crate::Error;
 use crate::kube::nodes::placement::Placement;
 use crate::report::{Container, Workload};
-use crate::yaml::{controller, items, scalar};
+use crate::yaml::{items, scalar};
 
-const MAX_OWNER_DEPTH: usize = 8;
 const RENDER_KUSTOMIZE: &str = "check what it renders: `kustomize build DIR | imgcompat check -f -`";
 /// The fields of a Kustomization that can change a pod's images or placement, or bring in more pods.
 const KUSTOMIZE_CHANGES: [&str; 10] = [
@@ -64,36 +64,9 @@ pub(super) struct Contents {
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-struct Name {
-    namespace: String,
-    kind: String,
-    name: String,
-}
-
-impl Name {
-    fn of(object: &Value) -> Self {
-        let metadata = &object["metadata"];
-        let name = scalar(metadata.get("name").unwrap_or(&metadata["generateName"]));
-        Self { namespace: scalar(&metadata["namespace"]), kind: scalar(&object["kind"]), name }
-    }
-
-    fn of_controller(object: &Value) -> Option<Self> {
-        let owner = controller(object)?;
-        let namespace = scalar(&object["metadata"]["namespace"]);
-        Some(Self { namespace, kind: scalar(&owner["kind"]), name: scalar(&owner["name"]) })
-    }
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Role {
-    Pod,
-    Template,
-}
-
-#[derive(Clone, PartialEq, Eq, Hash)]
 struct Entry {
     /// Its controller, or itself.
-    owner: Name,
+    owner: ObjectName,
     role: Role,
     spec: Arc<Spec>,
     first_line: u64,
@@ -106,7 +79,7 @@ pub(crate) struct Batch {
     entries: IndexSet<Entry>,
     /// The specs of the entries, each once.
     specs: HashSet<Arc<Spec>>,
-    controllers: HashMap<Name, Name>,
+    controllers: HashMap<ObjectName, ObjectName>,
     has_objects: bool,
     contents: Contents,
 }
@@ -121,7 +94,7 @@ impl Batch {
     }
 
     pub(crate) fn add(&mut self, object: &Value) -> Result<(), Error> {
-        let name = Name::of(object);
+        let name = ObjectName::of(object);
         self.has_objects |= !name.kind.is_empty();
         if name.kind == "RuntimeClass" {
             let class =
@@ -148,18 +121,18 @@ impl Batch {
     /// Has the audit warn of something in a cluster that was not read, or gave nothing.
     #[cfg(feature = "cluster")]
     pub(crate) fn pass_over_unread(&mut self, kind: &str, name: &str, why: String, help: &'static str) {
-        let name = Name { namespace: String::new(), kind: kind.into(), name: name.into() };
+        let name = ObjectName::new("", kind, name);
         self.pass_over(&name, Container::default(), why, help);
     }
 
-    fn is_kustomization(&self, name: &Name) -> bool {
+    fn is_kustomization(&self, name: &ObjectName) -> bool {
         // Kustomize needs no kind, and goes by the file's name.
         let file_name = self.file.as_deref().and_then(|path| path.rsplit(['/', '\\']).next()).unwrap_or("");
         let is_its_file = file_name.to_ascii_lowercase().split('.').next() == Some("kustomization");
         name.kind == "Kustomization" || (is_its_file && matches!(name.kind.as_str(), "" | "Component"))
     }
 
-    fn add_kustomization(&mut self, name: &Name, object: &Value) {
+    fn add_kustomization(&mut self, name: &ObjectName, object: &Value) {
         self.has_objects = true;
         // Flux has the same fields under `spec`.
         let fields = object.get("spec").unwrap_or(object);
@@ -179,8 +152,8 @@ impl Batch {
         }
     }
 
-    fn add_built_in(&mut self, name: Name, object: &Value, mut spec: Spec) -> Result<(), Error> {
-        let controller = Name::of_controller(object);
+    fn add_built_in(&mut self, name: ObjectName, object: &Value, mut spec: Spec) -> Result<(), Error> {
+        let controller = ObjectName::of_controller(object);
         if let Some(controller) = &controller
             && name.kind != "Pod"
         {
@@ -210,7 +183,7 @@ impl Batch {
         Ok(())
     }
 
-    fn add_custom(&mut self, name: &Name, object: &Value) {
+    fn add_custom(&mut self, name: &ObjectName, object: &Value) {
         let found = shapes::search(object);
         self.has_objects |= !found.pod_specs.is_empty() || !found.loose_images.is_empty();
         for spec in found.pod_specs {
@@ -222,7 +195,7 @@ impl Batch {
         }
     }
 
-    fn add_entry(&mut self, owner: Name, role: Role, mut spec: Spec) {
+    pub(super) fn add_entry(&mut self, owner: ObjectName, role: Role, mut spec: Spec) {
         for list in [&mut spec.containers, &mut spec.volumes] {
             for container in list.extract_if(.., |container| container.image.is_empty()) {
                 let help = "fill it in, or audit the running pods with --cluster";
@@ -235,12 +208,12 @@ impl Batch {
         self.entries.insert(Entry { owner, role, spec, first_line });
     }
 
-    fn pass_over(&mut self, name: &Name, image: Container, why: String, help: &'static str) {
+    fn pass_over(&mut self, name: &ObjectName, image: Container, why: String, help: &'static str) {
         let workload = self.workload(name.clone(), &Spec::default());
         self.contents.passed_over.push(PassedOver { workload, image, why, help });
     }
 
-    fn workload(&self, Name { namespace, kind, name }: Name, spec: &Spec) -> Arc<Workload> {
+    fn workload(&self, ObjectName { namespace, kind, name }: ObjectName, spec: &Spec) -> Arc<Workload> {
         let file = self.file.clone();
         Arc::new(match &file {
             // A Compose file, for one, has neither kind nor name.
@@ -262,7 +235,9 @@ impl Batch {
         self.specs.clear();
         let mut entries: Vec<Entry> = std::mem::take(&mut self.entries).into_iter().collect();
         for entry in &mut entries {
-            entry.owner = self.top_owner(&entry.owner).clone();
+            if let Some(top) = entry.owner.with_owners(|name| self.controllers.get(name)).last() {
+                entry.owner = top.clone();
+            }
         }
         unpin_daemon_pods(&mut entries);
         let covered = covered_templates(&entries);
@@ -274,42 +249,22 @@ impl Batch {
         }
         self.contents
     }
-
-    fn top_owner<'a>(&'a self, name: &'a Name) -> &'a Name {
-        // The limit ends a circle of owners.
-        let chain = std::iter::successors(Some(name), |name| self.controllers.get(name));
-        chain.take(MAX_OWNER_DEPTH).last().unwrap_or(name)
-    }
-}
-
-/// Whether it will run no pod again.
-pub(super) fn is_retired(object: &Value) -> bool {
-    let is_final = |condition: &Value| {
-        matches!(condition["type"].as_str(), Some("Complete" | "Failed")) && condition["status"] == "True"
-    };
-    match object["kind"].as_str() {
-        Some("Pod") => matches!(object["status"]["phase"].as_str(), Some("Succeeded" | "Failed")),
-        // An earlier revision of a Deployment stays as a ReplicaSet with no replicas.
-        Some("ReplicaSet") => object["spec"]["replicas"] == 0 && Name::of_controller(object).is_some(),
-        Some("Job") => items(&object["status"]["conditions"]).iter().any(is_final),
-        _ => false,
-    }
 }
 
 /// For when the ReplicaSet is not at hand. A Deployment names it after itself, with the hash that its pods carry.
-fn deployment_of(controller: &Name, pod: &Value) -> Option<Name> {
+fn deployment_of(controller: &ObjectName, pod: &Value) -> Option<ObjectName> {
     if controller.kind != "ReplicaSet" {
         return None;
     }
     let hash = pod["metadata"]["labels"]["pod-template-hash"].as_str()?;
     let name = controller.name.strip_suffix(hash)?.strip_suffix('-')?;
-    Some(Name { namespace: controller.namespace.clone(), kind: "Deployment".into(), name: name.into() })
+    Some(ObjectName::new(&controller.namespace, "Deployment", name))
 }
 
 /// A DaemonSet replaces each pod's affinity with the name of its node. The template has the affinity that counts.
 fn unpin_daemon_pods(entries: &mut [Entry]) {
     let templates = entries.iter().filter(|entry| entry.role == Role::Template && entry.owner.kind == "DaemonSet");
-    let affinities: HashMap<Name, _> =
+    let affinities: HashMap<ObjectName, _> =
         templates.map(|entry| (entry.owner.clone(), entry.spec.placement.affinity.clone())).collect();
     for entry in entries {
         if let Some(affinity) = affinities.get(&entry.owner) {
@@ -320,7 +275,7 @@ fn unpin_daemon_pods(entries: &mut [Entry]) {
 
 /// For each entry, whether it is a template that a running pod of its workload comes from.
 fn covered_templates(entries: &[Entry]) -> Vec<bool> {
-    let mut running: HashMap<&Name, Vec<&Spec>> = HashMap::new();
+    let mut running: HashMap<&ObjectName, Vec<&Spec>> = HashMap::new();
     for pod in entries.iter().filter(|entry| entry.role == Role::Pod) {
         running.entry(&pod.owner).or_default().push(&pod.spec);
     }

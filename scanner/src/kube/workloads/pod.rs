@@ -23,6 +23,11 @@ pub(crate) struct Pod {
 }
 
 impl Pod {
+    /// One that is about to be created, and has no name yet.
+    pub(crate) fn unnamed(namespace: &str, spec: Arc<Spec>) -> Self {
+        Self { workload: Workload { namespace: namespace.into(), ..Workload::default() }.into(), spec, first_line: 0 }
+    }
+
     /// `general`, with what the spec says.
     pub(crate) fn options(&self, general: &Options) -> Options {
         Options { host_process: general.host_process || self.spec.host_process, ..general.clone() }
@@ -38,7 +43,7 @@ impl Pod {
     }
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Spec {
     /// Init containers first.
     pub(crate) containers: Vec<Container>,
@@ -54,7 +59,7 @@ pub(crate) struct Spec {
 }
 
 impl Spec {
-    /// A container or volume that names no image is kept, with an empty one. `trim` must keep each field read here.
+    /// A container or volume that names no image is kept, with an empty one.
     pub(crate) fn of(spec: &Value) -> Self {
         let listed: Vec<&Value> = CONTAINER_LISTS.iter().flat_map(|key| items(&spec[key])).collect();
         let container = |object: &&Value| Container {

@@ -6,7 +6,8 @@ use indexmap::IndexSet;
 use serde_json::Value;
 
 use super::batch::{Batch, PassedOver, RuntimeClass};
-use super::{ImageKey, Pod};
+use super::pod::Spec;
+use super::{ImageKey, ObjectName, Pod, PodSpec};
 use crate::Error;
 use crate::kube::nodes::placement::Placement;
 use crate::report::Container;
@@ -53,6 +54,20 @@ impl Workloads {
         Ok(workloads)
     }
 
+    /// Adds the workload `name` of a cluster, with the pods and the templates below it.
+    pub fn insert<'a>(&mut self, name: &ObjectName, members: impl IntoIterator<Item = &'a PodSpec>) {
+        let mut batch = Batch::default();
+        for member in members {
+            batch.add_entry(name.clone(), member.role, Spec::clone(&member.spec));
+        }
+        self.add_batch(batch);
+    }
+
+    /// The names of the pull secrets that a pod with `spec` gets in `namespace`.
+    pub fn pull_secrets_of<'a>(&'a self, namespace: &str, spec: &'a PodSpec) -> &'a [String] {
+        self.secrets_for(namespace, &spec.spec)
+    }
+
     /// Whether there is no pod.
     pub fn is_empty(&self) -> bool {
         self.pods.is_empty()
@@ -88,14 +103,16 @@ impl Workloads {
         }
     }
 
-    /// A pod that names no pull secret gets those of its ServiceAccount when it is created.
     pub(crate) fn pull_secrets<'a>(&'a self, pod: &'a Pod) -> &'a [String] {
-        if !pod.spec.pull_secrets.is_empty() {
-            return &pod.spec.pull_secrets;
+        self.secrets_for(&pod.workload.namespace, &pod.spec)
+    }
+
+    /// A pod that names no pull secret gets those of its ServiceAccount when it is created.
+    fn secrets_for<'a>(&'a self, namespace: &str, spec: &'a Spec) -> &'a [String] {
+        if !spec.pull_secrets.is_empty() {
+            return &spec.pull_secrets;
         }
-        self.accounts
-            .get(&(pod.workload.namespace.clone(), pod.spec.service_account.clone()))
-            .map_or(&[], Vec::as_slice)
+        self.accounts.get(&(namespace.to_owned(), spec.service_account.clone())).map_or(&[], Vec::as_slice)
     }
 
     pub(crate) fn image_key(&self, pod: &Pod, container: &Container) -> ImageKey {

@@ -1,0 +1,38 @@
+/// A kind of object that can be listed and watched.
+#[derive(Debug, Clone, Copy)]
+pub struct Resource {
+    /// Such as `apps/v1`.
+    pub api_version: &'static str,
+    /// Such as `Deployment`.
+    pub kind: &'static str,
+    /// Such as `deployments`.
+    pub plural: &'static str,
+}
+
+impl Resource {
+    /// Nodes.
+    pub const NODES: Self = Self::new("v1", "Node", "nodes");
+    /// Namespaces.
+    pub const NAMESPACES: Self = Self::new("v1", "Namespace", "namespaces");
+    /// RuntimeClasses.
+    pub const RUNTIME_CLASSES: Self = Self::new("node.k8s.io/v1", "RuntimeClass", "runtimeclasses");
+    /// ServiceAccounts.
+    pub const SERVICE_ACCOUNTS: Self = Self::new("v1", "ServiceAccount", "serviceaccounts");
+    /// Pods.
+    pub const PODS: Self = Self::new("v1", "Pod", "pods");
+    /// The built-in kinds that make pods.
+    pub const CONTROLLERS: [Self; 7] = [
+        Self::new("apps/v1", "Deployment", "deployments"),
+        Self::new("apps/v1", "StatefulSet", "statefulsets"),
+        Self::new("apps/v1", "DaemonSet", "daemonsets"),
+        Self::new("apps/v1", "ReplicaSet", "replicasets"),
+        Self::new("batch/v1", "CronJob", "cronjobs"),
+        Self::new("batch/v1", "Job", "jobs"),
+        Self::new("v1", "ReplicationController", "replicationcontrollers"),
+    ];
+    pub(super) const SECRETS: Self = Self::new("v1", "Secret", "secrets");
+
+    const fn new(api_version: &'static str, kind: &'static str, plural: &'static str) -> Self {
+        Self { api_version, kind, plural }
+    }
+}
