@@ -8,22 +8,15 @@
 mod admin;
 mod app;
 mod audit;
-mod budget;
-mod certificate;
+mod cluster;
 mod config;
-mod context;
 mod images;
-mod inventory;
 mod metrics;
-mod nodes;
-mod object;
-mod page;
-mod parts;
 mod registration;
+mod run;
 mod server;
 mod sync;
-mod table;
 mod webhook;
 
-pub use app::run;
 pub use config::{Config, Mode, Tls};
+pub use run::run;

@@ -18,9 +18,9 @@ use tokio::sync::Semaphore;
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 
-use crate::budget::{Budget, Share};
-use crate::parts::Parts;
+use crate::app::App;
 use crate::webhook::Webhook;
+use crate::webhook::budget::{Budget, Share};
 
 /// A review holds two objects of at most 3 MiB.
 const MAX_BODY_BYTES: usize = 7 << 20;
@@ -50,14 +50,14 @@ pub(crate) async fn bind(address: SocketAddr) -> Result<TcpListener, Error> {
     })
 }
 
-pub(crate) async fn serve_webhook(listener: TcpListener, parts: Arc<Parts>) {
+pub(crate) async fn serve_webhook(listener: TcpListener, app: Arc<App>) {
     let connections = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     let budget = Arc::new(Budget::default());
     loop {
         let socket = accept(&listener).await;
         let Ok(place) = Arc::clone(&connections).try_acquire_owned() else { continue };
-        let Some(certificate) = parts.registration.certificate() else { continue };
-        let webhook = Webhook { parts: Arc::clone(&parts) };
+        let Some(certificate) = app.registration.certificate() else { continue };
+        let webhook = Webhook { app: Arc::clone(&app) };
         let budget = Arc::clone(&budget);
         tokio::spawn(async move {
             let handshake = TlsAcceptor::from(certificate.config).accept(socket);
@@ -74,7 +74,7 @@ async fn review(request: Request<Incoming>, webhook: &Webhook, budget: &Budget) 
     if request.method() != Method::POST {
         return refusal(StatusCode::METHOD_NOT_ALLOWED, "POST an AdmissionReview.");
     }
-    let is_trusted = webhook.parts.registration.is_secret_path(request.uri().path());
+    let is_trusted = webhook.app.registration.is_secret_path(request.uri().path());
     let mut share = budget.share();
     let body = match timeout(READ_TIMEOUT, read_body(request.into_body(), &mut share)).await {
         Ok(Ok(body)) => body,

@@ -11,14 +11,14 @@ use tokio::sync::watch;
 
 use super::judge::Judge;
 use super::report::{Judged, Report};
-use crate::parts::Parts;
+use crate::app::App;
 
 const MIN_PAUSE: Duration = Duration::from_secs(1);
 /// The pause is this many times the work before it, so that a restless cluster leaves the CPU to the webhook.
 const PAUSE_FACTOR: u32 = 4;
 
 pub(crate) struct Auditor {
-    pub(crate) parts: Arc<Parts>,
+    pub(crate) app: Arc<App>,
     pub(crate) report: watch::Sender<Arc<Report>>,
 }
 
@@ -50,22 +50,22 @@ impl Auditor {
 
     /// Returns the versions that the report now stands for.
     fn step(&self, audited: Versions, hasher: &RandomState) -> Versions {
-        let Some((fleet_version, fleet)) = self.parts.nodes.fleet() else { return audited };
-        if !self.parts.context.table().is_settled() || !self.parts.inventory.table().is_settled() {
+        let Some((fleet_version, fleet)) = self.app.nodes.fleet() else { return audited };
+        if !self.app.context.table().is_settled() || !self.app.inventory.table().is_settled() {
             return audited;
         }
-        let context = self.parts.context.table().version();
-        let inventory = self.parts.inventory.table().version();
-        let versions = Versions { fleet: fleet_version, context, inventory, images: self.parts.images.version() };
+        let context = self.app.context.table().version();
+        let inventory = self.app.inventory.table().version();
+        let versions = Versions { fleet: fleet_version, context, inventory, images: self.app.images.version() };
         let mut report = Arc::clone(&self.report.borrow());
         if versions != audited {
             report = Arc::new(self.audit(&fleet, versions, &report, hasher));
             self.report.send_replace(Arc::clone(&report));
         }
         for (key, _) in report.workloads.iter().flat_map(|judged| &judged.images) {
-            self.parts.images.keep_fresh(key, self.parts.config.recheck_interval);
+            self.app.images.keep_fresh(key, self.app.config.recheck_interval);
         }
-        self.parts.images.forget_idle();
+        self.app.images.forget_idle();
         self.count_unseen_pods();
         versions
     }
@@ -74,13 +74,13 @@ impl Auditor {
     fn audit(&self, fleet: &Fleet, versions: Versions, last: &Report, hasher: &RandomState) -> Report {
         let pools: Vec<(Arc<str>, usize)> =
             fleet.pools().iter().map(|pool| (name_of(pool).into(), pool.nodes.len())).collect();
-        let judge = Judge { parts: &self.parts, fleet, pools: &pools };
+        let judge = Judge { app: &self.app, fleet, pools: &pools };
         let has_same_images =
-            |judged: &Judged| judged.images.iter().all(|(key, stamp)| self.parts.images.stamp(key) == *stamp);
+            |judged: &Judged| judged.images.iter().all(|(key, stamp)| self.app.images.stamp(key) == *stamp);
 
         let mut workloads = Vec::new();
-        for (name, workload) in self.parts.inventory.workloads() {
-            if self.parts.context.skips(&name.namespace) {
+        for (name, workload) in self.app.inventory.workloads() {
+            if self.app.context.skips(&name.namespace) {
                 continue;
             }
             let fingerprint =
@@ -95,13 +95,13 @@ impl Auditor {
 
     /// A webhook that fails open fails silently, and this is the trace that it leaves.
     fn count_unseen_pods(&self) {
-        let Some(since) = self.parts.registration.since() else { return };
-        for pod in self.parts.inventory.take_unmarked() {
+        let Some(since) = self.app.registration.since() else { return };
+        for pod in self.app.inventory.take_unmarked() {
             if pod.created > since
-                && self.parts.config.places_in(&pod.namespace)
-                && !self.parts.context.skips(&pod.namespace)
+                && self.app.config.places_in(&pod.namespace)
+                && !self.app.context.skips(&pod.namespace)
             {
-                self.parts.metrics.unseen_pods.inc();
+                self.app.metrics.unseen_pods.inc();
             }
         }
     }

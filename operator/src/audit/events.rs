@@ -17,7 +17,7 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::report::{Judged, Report, State};
-use crate::inventory::Identity;
+use crate::cluster::inventory::Identity;
 
 /// The API server forgets an Event after an hour.
 const REFRESH_INTERVAL: Duration = Duration::from_secs(1800);

@@ -9,15 +9,15 @@ use imgcompat_scanner::rules::Options;
 use imgcompat_scanner::text::printable;
 
 use super::report::{Judged, State};
-use crate::inventory::Workload;
-use crate::object::why_too_large;
-use crate::parts::Parts;
+use crate::app::App;
+use crate::cluster::inventory::Workload;
+use crate::cluster::object::why_too_large;
 
 /// The most that an Event holds.
 const MAX_MESSAGE_BYTES: usize = 1024;
 
 pub(super) struct Judge<'a> {
-    pub(super) parts: &'a Parts,
+    pub(super) app: &'a App,
     pub(super) fleet: &'a Fleet,
     /// In the order of the fleet's.
     pub(super) pools: &'a [(Arc<str>, usize)],
@@ -34,7 +34,7 @@ impl Judge<'_> {
         let mut judged = Judged::pending(name, workload.identity, fingerprint);
         let members: Vec<&PodSpec> = workload.members.iter().map(Arc::as_ref).collect();
         let namespace = &judged.name.namespace;
-        let context = match self.parts.context.of(namespace, members.iter().copied()) {
+        let context = match self.app.context.of(namespace, members.iter().copied()) {
             Ok(context) => context,
             Err(error) => return Judged { state: State::Unknown, message: error.to_string(), ..judged },
         };
@@ -45,7 +45,7 @@ impl Judge<'_> {
         workloads.insert(&judged.name, members.iter().copied());
         let audit = Audit::new(&workloads, self.fleet);
         // The stamps are taken first. If an image changes in between, the workload is only judged once more.
-        judged.images = audit.images().into_iter().map(|key| (key.clone(), self.parts.images.stamp(&key))).collect();
+        judged.images = audit.images().into_iter().map(|key| (key.clone(), self.app.images.stamp(&key))).collect();
         let Some(found) = self.found(&judged.images) else { return judged };
 
         let results = audit.run(&found, &Options::default());
@@ -64,7 +64,7 @@ impl Judge<'_> {
     }
 
     fn found(&self, keys: &[(ImageKey, u64)]) -> Option<Images> {
-        keys.iter().map(|(key, _)| Some((key.clone(), self.parts.images.known(key)?))).collect()
+        keys.iter().map(|(key, _)| Some((key.clone(), self.app.images.known(key)?))).collect()
     }
 
     fn verdicts(&self, results: &[Outcome]) -> Vec<(Arc<str>, Verdict)> {
@@ -80,7 +80,7 @@ impl Judge<'_> {
 
     /// Whether only templates fail, and the pods that are made from them will be placed well.
     fn webhook_cures(&self, name: &ObjectName, members: &[&PodSpec], context: Workloads, found: &Images) -> bool {
-        if !self.parts.config.places_in(&name.namespace) || name.kind == "DaemonSet" {
+        if !self.app.config.places_in(&name.namespace) || name.kind == "DaemonSet" {
             return false;
         }
         let is_cured = |template: &PodSpec| {
@@ -142,7 +142,7 @@ fn message(worst: &Outcome, results: &[Outcome]) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::inventory::Identity;
+    use crate::cluster::inventory::Identity;
 
     /// The lost pools after each step, in which the image runs on the first pools and fails on the second.
     fn lost_after(steps: &[(&str, &str, &str)]) -> Vec<String> {

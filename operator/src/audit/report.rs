@@ -7,7 +7,7 @@ use imgcompat_scanner::kube::{ImageKey, ObjectName};
 use imgcompat_scanner::report::{Code, Verdict};
 use jiff::Timestamp;
 
-use crate::inventory::Identity;
+use crate::cluster::inventory::Identity;
 
 /// The worst first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

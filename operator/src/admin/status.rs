@@ -1,4 +1,4 @@
-//! The page, the metrics and the probes.
+//! What this replica says of itself.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
@@ -8,10 +8,10 @@ use http::header::{self, HeaderValue};
 use jiff::Timestamp;
 use tokio::sync::watch;
 
+use super::page;
+use crate::app::App;
 use crate::audit::{Report, State};
 use crate::metrics::label_value;
-use crate::page;
-use crate::parts::Parts;
 use crate::server::{Response, response};
 use crate::sync::lock;
 
@@ -19,7 +19,7 @@ use crate::sync::lock;
 const MAX_FAILING_SERIES: usize = 1000;
 
 pub(crate) struct Admin {
-    parts: Arc<Parts>,
+    app: Arc<App>,
     report: watch::Receiver<Arc<Report>>,
     is_stopping: AtomicBool,
     /// Held while the gauges are filled and read, so that one scrape never sees another's half.
@@ -27,8 +27,8 @@ pub(crate) struct Admin {
 }
 
 impl Admin {
-    pub(crate) fn new(parts: Arc<Parts>, report: watch::Receiver<Arc<Report>>) -> Self {
-        Self { parts, report, is_stopping: AtomicBool::new(false), scrape: Mutex::new(()) }
+    pub(crate) fn new(app: Arc<App>, report: watch::Receiver<Arc<Report>>) -> Self {
+        Self { app, report, is_stopping: AtomicBool::new(false), scrape: Mutex::new(()) }
     }
 
     /// From now on /readyz fails, so that the API server turns to another replica.
@@ -56,11 +56,11 @@ impl Admin {
         if self.is_stopping.load(Ordering::Relaxed) {
             return Some("This replica is stopping.");
         }
-        if self.parts.nodes.fleet().is_none() || !self.parts.context.table().is_settled() {
+        if self.app.nodes.fleet().is_none() || !self.app.context.table().is_settled() {
             return Some("The cluster has not been read yet. If this lasts, the log says why.");
         }
-        match self.parts.registration.certificate() {
-            _ if self.parts.config.tls.is_none() => None,
+        match self.app.registration.certificate() {
+            _ if self.app.config.tls.is_none() => None,
             None => Some("The webhook has no certificate yet. The log says why."),
             Some(certificate) if certificate.expiry < Timestamp::now() => {
                 Some("The webhook's certificate has expired.")
@@ -70,9 +70,9 @@ impl Admin {
     }
 
     fn failing_watches(&self) -> Vec<&'static str> {
-        let mut kinds = self.parts.context.table().failing();
-        kinds.extend(self.parts.inventory.table().failing());
-        kinds.extend(self.parts.nodes.is_failing().then_some("Node"));
+        let mut kinds = self.app.context.table().failing();
+        kinds.extend(self.app.inventory.table().failing());
+        kinds.extend(self.app.nodes.is_failing().then_some("Node"));
         kinds.sort_unstable();
         kinds
     }
@@ -80,7 +80,7 @@ impl Admin {
     fn page(&self) -> Response {
         let mut concerns = Vec::from_iter(self.why_not_ready().map(str::to_owned));
         concerns.extend(self.failing_watches().iter().map(|kind| format!("Changes to each {kind} are being missed.")));
-        let unseen = self.parts.metrics.unseen_pods.get();
+        let unseen = self.app.metrics.unseen_pods.get();
         if unseen > 0 {
             concerns.push(format!("Pods that were created without passing the webhook: {unseen}."));
         }
@@ -94,11 +94,11 @@ impl Admin {
 
     fn metrics(&self) -> String {
         let _alone = lock(&self.scrape);
-        let metrics = &self.parts.metrics;
+        let metrics = &self.app.metrics;
         let report = Arc::clone(&self.report.borrow());
         metrics.ready.set(self.why_not_ready().is_none().into());
         metrics.failing_watches.set(self.failing_watches().len() as i64);
-        metrics.certificate_expiry.set(self.parts.registration.certificate().map_or(0, |own| own.expiry.as_second()));
+        metrics.certificate_expiry.set(self.app.registration.certificate().map_or(0, |own| own.expiry.as_second()));
         for state in State::ALL {
             metrics.workloads.get_or_create(&[("state", state.word().into())]).set(report.count(state) as i64);
         }

@@ -9,11 +9,11 @@ use imgcompat_scanner::kube::{Candidate, Fleet, Intent, PodSpec, Prospect, Revie
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
+use crate::app::App;
+use crate::cluster::object::{MAX_NAME_LENGTH, is_bound_by_its_maker, opts_out, text, why_too_large};
 use crate::config::Mode;
 use crate::images::Asker;
 use crate::metrics::Outcome;
-use crate::object::{MAX_NAME_LENGTH, is_bound_by_its_maker, opts_out, text, why_too_large};
-use crate::parts::Parts;
 
 /// The promise is 3 s, and the API server gives up after 5.
 const DEADLINE: Duration = Duration::from_millis(2800);
@@ -21,7 +21,7 @@ const DEADLINE: Duration = Duration::from_millis(2800);
 const MAX_AGE_FOR_PODS: Duration = Duration::from_secs(10);
 
 pub(crate) struct Webhook {
-    pub(crate) parts: Arc<Parts>,
+    pub(crate) app: Arc<App>,
 }
 
 struct Answer {
@@ -74,7 +74,7 @@ impl Webhook {
             Ok(None) => Answer::as_it_is(Outcome::Skipped),
             Err(_) => Answer::unchecked("the review ran out of time"),
         };
-        self.parts.metrics.count_review(answer.outcome, started.elapsed());
+        self.app.metrics.count_review(answer.outcome, started.elapsed());
         if let Some(warning) = &answer.warning {
             let metadata = &request["object"]["metadata"];
             let name = metadata["name"].as_str().or(metadata["generateName"].as_str());
@@ -88,14 +88,14 @@ impl Webhook {
         if !self.is_wanted(request, asker.namespace) {
             return None;
         }
-        let Some((_, fleet)) = self.parts.nodes.fleet() else {
+        let Some((_, fleet)) = self.app.nodes.fleet() else {
             return Some(Answer::unchecked("the operator has not read the nodes yet"));
         };
         // A new object may lack its namespace, and only the request's is vouched for.
         let mut object = request["object"].clone();
         object.get_mut("metadata")?.as_object_mut()?.insert("namespace".into(), asker.namespace.into());
         let spec = PodSpec::of(&object)?;
-        let context = self.parts.context.of(asker.namespace, [&spec]).ok()?;
+        let context = self.app.context.of(asker.namespace, [&spec]).ok()?;
         if let Some(why) = why_too_large(asker.namespace, &spec, &context) {
             return Some(Answer::unchecked(&why));
         }
@@ -104,19 +104,19 @@ impl Webhook {
         // Someone who has just pushed a tag and applied a workload must be told of that very image.
         let kind = text(&object["kind"]);
         let max_age =
-            if kind == "Pod" { MAX_AGE_FOR_PODS.min(self.parts.config.recheck_interval) } else { Duration::ZERO };
+            if kind == "Pod" { MAX_AGE_FOR_PODS.min(self.app.config.recheck_interval) } else { Duration::ZERO };
         let (mut review, mut is_current) = self.review(&candidate, &fleet, asker, max_age).await?;
         // Nor may a pod be turned away for what its tag held a few seconds ago.
         if review.prospect == Prospect::Nowhere && is_current && !max_age.is_zero() {
             (review, is_current) = self.review(&candidate, &fleet, asker, Duration::ZERO).await?;
         }
         let warning = review.warning.as_ref().map(Warning::for_admission);
-        if self.parts.config.mode == Mode::Deny && review.prospect == Prospect::Nowhere && is_current {
+        if self.app.config.mode == Mode::Deny && review.prospect == Prospect::Nowhere && is_current {
             return Some(Answer { outcome: Outcome::Denied, warning, patch: None });
         }
 
         // Other controllers' pods come here one by one. A DaemonSet picks its nodes from the template.
-        let is_patched = self.parts.config.mode != Mode::Warn && matches!(kind, "Pod" | "DaemonSet");
+        let is_patched = self.app.config.mode != Mode::Warn && matches!(kind, "Pod" | "DaemonSet");
         let patch = is_patched.then(|| json_patch::diff(&object, &candidate.patched(&review)));
         let outcome = match review.prospect {
             Prospect::Unknown => Outcome::Unknown,
@@ -129,9 +129,9 @@ impl Webhook {
 
     fn is_wanted(&self, request: &Value, namespace: &str) -> bool {
         let object = &request["object"];
-        let is_excluded = self.parts.config.excluded_namespaces.iter().any(|name| name == namespace);
+        let is_excluded = self.app.config.excluded_namespaces.iter().any(|name| name == namespace);
         if is_excluded
-            || self.parts.context.skips(namespace)
+            || self.app.context.skips(namespace)
             || opts_out(object)
             || !text(&request["subResource"]).is_empty()
         {
@@ -156,8 +156,8 @@ impl Webhook {
         asker: Asker<'_>,
         max_age: Duration,
     ) -> Option<(Review, bool)> {
-        let (images, is_current) = self.parts.images.for_review(candidate.images(), asker, max_age).await;
-        let intent = if self.parts.config.mode == Mode::Warn { Intent::Warn } else { Intent::Place };
+        let (images, is_current) = self.app.images.for_review(candidate.images(), asker, max_age).await;
+        let intent = if self.app.config.mode == Mode::Warn { Intent::Warn } else { Intent::Place };
         let candidate = Arc::clone(candidate);
         let fleet = Arc::clone(fleet);
         // On a thread of its own, so that a huge pod holds up no other.

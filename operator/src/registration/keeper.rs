@@ -17,9 +17,9 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use url::Url;
 
-use crate::certificate::Certificate;
+use super::certificate::Certificate;
+use crate::cluster::object::text;
 use crate::config::{Config, Tls};
-use crate::object::text;
 use crate::sync::lock;
 
 const CONFIGURATIONS: &str = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations";

@@ -7,9 +7,9 @@ use imgcompat_scanner::cluster::{Cluster, Resource};
 use imgcompat_scanner::kube::{ObjectName, PodSpec, Workloads};
 use serde_json::{Value, json};
 
-use crate::object::{has_skip_label, text};
+use super::object::{has_skip_label, text};
+use super::table::Table;
 use crate::sync::lock;
-use crate::table::Table;
 
 pub(crate) struct Context {
     pub(crate) resources: Vec<Resource>,

@@ -8,9 +8,9 @@ use imgcompat_scanner::kube::{ANNOTATION, ObjectName, PodSpec, controller, is_re
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::object::{is_bound_by_its_maker, opts_out, text};
+use super::object::{is_bound_by_its_maker, opts_out, text};
+use super::table::Table;
 use crate::sync::lock;
-use crate::table::Table;
 
 /// Bounds the queue while the audit is not taking from it.
 const MAX_UNMARKED: usize = 100_000;

@@ -1,0 +1,6 @@
+//! The admission webhook.
+
+mod admission;
+pub(crate) mod budget;
+
+pub(crate) use admission::Webhook;
