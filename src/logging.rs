@@ -1,10 +1,10 @@
 //! The log of the mirror and the operator, on standard error. Lines are written in batches, so no request waits for the log's reader.
 
 use std::io::{self, IsTerminal, Write};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use jiff::fmt::temporal::DateTimePrinter;
+use parking_lot::Mutex;
 use tracing::field::{Field, Visit};
 use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::filter::Targets;
@@ -42,7 +42,7 @@ struct Batch;
 
 impl Write for Batch {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        let mut pending = lock(&PENDING);
+        let mut pending = PENDING.lock();
         if pending.len() < MAX_PENDING_BYTES {
             pending.extend_from_slice(line);
         }
@@ -111,10 +111,6 @@ impl Visit for Line {
     }
 }
 
-fn lock(buffer: &Mutex<Vec<u8>>) -> MutexGuard<'_, Vec<u8>> {
-    buffer.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 pub(crate) fn start(args: &LogArgs) {
     let usual_format = if io::stderr().is_terminal() { Format::Text } else { Format::Json };
     let lines = match args.log_format.unwrap_or(usual_format) {
@@ -143,8 +139,8 @@ pub(crate) fn flush() {
 
 fn write_batch() {
     // The two buffers change places, since growing a new one for each batch faults its pages in afresh.
-    let mut writing = lock(&WRITING);
-    std::mem::swap(&mut *writing, &mut *lock(&PENDING));
+    let mut writing = WRITING.lock();
+    std::mem::swap(&mut *writing, &mut *PENDING.lock());
     io::stderr().write_all(&writing).ok();
     writing.clear();
     writing.shrink_to(MAX_KEPT_BYTES);

@@ -1,12 +1,13 @@
 //! Shows that a long copy is alive: with bars on a terminal, and with a line now and then in a log.
 
 use std::io::IsTerminal;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use imgcompat_scanner::oci::Descriptor;
 use imgcompat_scanner::source::Progress;
 use imgcompat_scanner::text::size;
+use parking_lot::Mutex;
 
 use crate::output;
 use crate::progress::Bars;
@@ -45,7 +46,7 @@ impl Steps {
     /// `name` says what happens from now on, as in "reading web.tar".
     pub(crate) fn begin(&self, name: String) {
         if let Self::Lines(step) = self {
-            *lock(step) = Step { name, ..Step::default() };
+            *step.lock() = Step { name, ..Step::default() };
         }
     }
 }
@@ -56,10 +57,10 @@ impl Progress for Steps {
             Self::Hidden => Box::new(drop),
             Self::Bars(bars) => bars.start(blob),
             Self::Lines(step) => {
-                let mut current = lock(step);
+                let mut current = step.lock();
                 current.bytes_in_all = current.bytes_in_all.saturating_add(blob.size);
                 let step = Arc::clone(step);
-                Box::new(move |bytes| lock(&step).bytes_done += bytes)
+                Box::new(move |bytes| step.lock().bytes_done += bytes)
             }
         }
     }
@@ -73,7 +74,7 @@ async fn print_lines(step: Weak<Mutex<Step>>) {
         tokio::time::sleep(interval).await;
         interval = MAX_INTERVAL.min(interval * 2);
         let Some(step) = step.upgrade() else { return };
-        let line = lock(&step).line(started.elapsed());
+        let line = step.lock().line(started.elapsed());
         output::print_note(&line);
     }
 }
@@ -87,8 +88,4 @@ impl Step {
         }
         format!("still {name} after {seconds} s: {} of {}", size(*bytes_done), size(*bytes_in_all))
     }
-}
-
-fn lock(step: &Mutex<Step>) -> MutexGuard<'_, Step> {
-    step.lock().unwrap_or_else(PoisonError::into_inner)
 }

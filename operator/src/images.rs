@@ -4,9 +4,10 @@
 //! one tenant's secret is never found by another.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
+use imgcompat_common::cache::{Bounds, Cache};
 use imgcompat_scanner::check::Checker;
 use imgcompat_scanner::cluster::Cluster;
 use imgcompat_scanner::kube::{ImageKey, Images, PullSecret};
@@ -14,10 +15,9 @@ use imgcompat_scanner::oci::Reference;
 use imgcompat_scanner::registry::Client;
 use imgcompat_scanner::rules::Image;
 use imgcompat_scanner::{Error, ErrorKind};
+use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tokio::time::{Instant, timeout, timeout_at};
-
-use crate::sync::lock;
 
 /// The longest that reviews wait for one look-up, counted from its start. So a hung registry delays few of them.
 const PATIENCE: Duration = Duration::from_millis(2300);
@@ -128,7 +128,7 @@ pub(crate) struct ImageCache {
     checker: Checker,
     /// `None` unless pull secrets may be read.
     cluster: Option<Cluster>,
-    secrets: moka::sync::Cache<(String, String), PullSecret>,
+    secrets: Cache<(String, String), PullSecret>,
     state: Mutex<State>,
     lookups: Arc<Semaphore>,
     rechecks: Semaphore,
@@ -145,10 +145,8 @@ pub(crate) struct Asker<'a> {
 impl ImageCache {
     pub(crate) fn new(client: Client, cluster: Option<Cluster>) -> Self {
         let checker = Checker::new(client).with_cache_bytes(PART_CACHE_BYTES);
-        let weigh =
-            |_: &(String, String), secret: &PullSecret| u32::try_from(secret.content.len() + 256).unwrap_or(u32::MAX);
-        let secrets = moka::sync::Cache::builder().max_capacity(MAX_SECRET_BYTES).weigher(weigh);
-        let secrets = secrets.time_to_live(SECRET_LIFETIME).build();
+        let weigh = |_: &(String, String), secret: &PullSecret| secret.content.len() + 256;
+        let secrets = Cache::weighed(Bounds::of(MAX_SECRET_BYTES).lifetime(SECRET_LIFETIME), weigh);
         Self {
             checker,
             cluster,
@@ -183,7 +181,7 @@ impl ImageCache {
             timeout_at(lookup.deadline, lookup.wait()).await.ok();
         }
 
-        let state = lock(&self.state);
+        let state = self.state.lock();
         let mut is_current = true;
         let mut found = Images::new();
         for (key, entry_key) in keys.iter().zip(&entry_keys) {
@@ -195,7 +193,7 @@ impl ImageCache {
     }
 
     fn start_for(self: &Arc<Self>, namespace: &str, key: &ImageKey, max_age: Duration) -> Option<Lookup> {
-        let state = &mut *lock(&self.state);
+        let state = &mut *self.state.lock();
         if !state.entries.contains_key(key) {
             state.make_room(key);
         }
@@ -240,7 +238,7 @@ impl ImageCache {
                 Err(error) => tracing::debug!(%error, "going on without a pull secret"),
             }
         }
-        let known = lock(&self.state).entries.get(key).and_then(result_of);
+        let known = self.state.lock().entries.get(key).and_then(result_of);
         let checker = self.checker.with_pull_secrets(&secrets);
         // Most tags have not moved.
         if let Some(Ok(known)) = known
@@ -264,7 +262,7 @@ impl ImageCache {
     }
 
     fn finish(&self, key: &ImageKey, result: Result<Image, Error>) {
-        let state = &mut *lock(&self.state);
+        let state = &mut *self.state.lock();
         let Some(entry) = state.entries.get_mut(key) else { return };
         let is_same = match (&entry.result, &result) {
             (Some(Ok(old)), Ok(new)) => old.digest() == new.digest(),
@@ -290,7 +288,7 @@ impl ImageCache {
     /// Queues a look-up if the last one is older than `interval`. Each registry has a queue of its own.
     pub(crate) fn keep_fresh(self: &Arc<Self>, key: &ImageKey, interval: Duration) {
         let key = self.entry_key(key, true);
-        let state = &mut *lock(&self.state);
+        let state = &mut *self.state.lock();
         let entry = state.entries.entry(key.clone()).or_insert_with(Entry::new);
         entry.used = Instant::now();
         entry.is_audited = true;
@@ -307,7 +305,7 @@ impl ImageCache {
     /// It becomes the entry's look-up only when its turn has come, so that no review waits in this queue.
     async fn recheck(self: Arc<Self>, key: ImageKey, queue: Arc<Semaphore>) {
         let _turn = (queue.acquire().await, self.rechecks.acquire().await);
-        let lookup = lock(&self.state).entries.get_mut(&key).and_then(|entry| {
+        let lookup = self.state.lock().entries.get_mut(&key).and_then(|entry| {
             if entry.lookup.is_none() {
                 self.start(&key, entry, Vec::new());
             }
@@ -316,7 +314,7 @@ impl ImageCache {
         if let Some(lookup) = lookup {
             lookup.wait().await;
         }
-        if let Some(entry) = lock(&self.state).entries.get_mut(&key) {
+        if let Some(entry) = self.state.lock().entries.get_mut(&key) {
             entry.is_queued = false;
         }
     }
@@ -324,21 +322,21 @@ impl ImageCache {
     /// What the last look-up gave, if one has ended.
     pub(crate) fn known(&self, key: &ImageKey) -> Option<Result<Image, Error>> {
         let key = self.entry_key(key, true);
-        result_of(lock(&self.state).entries.get(&key)?)
+        result_of(self.state.lock().entries.get(&key)?)
     }
 
     /// Changes whenever [`Self::known`] does.
     pub(crate) fn stamp(&self, key: &ImageKey) -> u64 {
         let key = self.entry_key(key, true);
-        lock(&self.state).entries.get(&key).map_or(0, |entry| entry.stamp)
+        self.state.lock().entries.get(&key).map_or(0, |entry| entry.stamp)
     }
 
     pub(crate) fn version(&self) -> u64 {
-        lock(&self.state).version
+        self.state.lock().version
     }
 
     pub(crate) fn forget_idle(&self) {
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         state.entries.retain(|_, entry| entry.used.elapsed() < MAX_IDLE || entry.lookup.is_some() || entry.is_queued);
         state.namespaces.retain(|_, lookups| Arc::strong_count(lookups) > 1);
         state.registries.retain(|_, queue| Arc::strong_count(queue) > 1);
@@ -390,8 +388,8 @@ mod tests {
         for number in 0..60_000 {
             images.start_for("noisy", &key(&number.to_string()), MAX_IDLE);
         }
-        assert!(lock(&images.state).entries.len() < MAX_ADDED_BYTES / ENTRY_BYTES + MAX_LOOKUPS);
-        assert!(lock(&images.state).entries.contains_key(&key("running")));
+        assert!(images.state.lock().entries.len() < MAX_ADDED_BYTES / ENTRY_BYTES + MAX_LOOKUPS);
+        assert!(images.state.lock().entries.contains_key(&key("running")));
 
         images.start_for("quiet", &key("new"), MAX_IDLE).unwrap().wait().await;
         assert_eq!(images.known(&key("new")).unwrap().unwrap_err().kind(), ErrorKind::Invalid);

@@ -15,7 +15,6 @@ mod metrics;
 mod registration;
 mod run;
 mod server;
-mod sync;
 mod webhook;
 
 pub use config::{Config, Mode, Tls};

@@ -79,10 +79,7 @@ impl Metrics {
     }
 
     pub(crate) fn encode(&self) -> String {
-        let mut text = String::new();
-        // Writing to a string cannot fail.
-        prometheus_client::encoding::text::encode(&mut text, &self.registry).ok();
-        text
+        imgcompat_common::admin::encode(&self.registry)
     }
 }
 

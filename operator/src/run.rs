@@ -2,18 +2,20 @@
 
 use std::sync::Arc;
 
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use imgcompat_scanner::cluster::Cluster;
 use imgcompat_scanner::registry::Client;
 use imgcompat_scanner::{Error, ErrorKind};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use crate::admin::Admin;
+use crate::admin::{self, Admin};
 use crate::app::App;
 use crate::audit::{Auditor, publish_events};
 use crate::cluster::inventory;
 use crate::config::Config;
-use crate::server;
+use crate::{server, webhook};
 
 /// Runs the webhook and the audit until `stop` completes, on the cluster of the kubeconfig or of the pod that this
 /// runs in. `client` has the operator's own logins to registries.
@@ -22,7 +24,12 @@ use crate::server;
 ///
 /// The config, the kubeconfig or a certificate file is of no use, or an address is taken. Later trouble is logged and
 /// outlasted.
-pub async fn run(config: Config, client: Client, stop: impl Future<Output = ()>) -> Result<(), Error> {
+pub fn run(config: Config, client: Client, stop: BoxFuture<'static, ()>) -> BoxFuture<'static, Result<(), Error>> {
+    // Boxed, so that the caller's crate does not compile all of the operator again.
+    run_until(config, client, stop).boxed()
+}
+
+async fn run_until(config: Config, client: Client, stop: BoxFuture<'static, ()>) -> Result<(), Error> {
     config.validate()?;
     let cluster = Cluster::connect().await?;
     let app = Arc::new(App::new(config, client, &cluster)?);
@@ -60,7 +67,7 @@ async fn start_webhook(app: &Arc<App>, tasks: &mut JoinSet<()>) -> Result<Option
     }
     let listener = server::bind(app.config.listen).await?;
     let address = listener.local_addr()?.to_string();
-    tasks.spawn(server::serve_webhook(listener, Arc::clone(app)));
+    tasks.spawn(webhook::serve(listener, Arc::clone(app)));
     let app = Arc::clone(app);
     tasks.spawn(async move { app.registration.maintain().await });
     Ok(Some(address))
@@ -70,8 +77,7 @@ async fn start_admin(config: &Config, admin: &Arc<Admin>, tasks: &mut JoinSet<()
     let Some(address) = config.admin_listen else { return Ok(None) };
     let listener = server::bind(address).await?;
     let address = listener.local_addr()?.to_string();
-    let admin = Arc::clone(admin);
-    tasks.spawn(server::serve_admin(listener, move |path| admin.respond(path)));
+    tasks.spawn(admin::serve(listener, Arc::clone(admin)));
     Ok(Some(address))
 }
 

@@ -3,6 +3,7 @@
 use std::hash::Hash;
 use std::sync::Arc;
 
+use imgcompat_common::cache::{Bounds, Cache};
 use tokio::sync::OnceCell;
 
 use crate::Error;
@@ -11,7 +12,7 @@ const MAX_FLIGHTS: u64 = 10_000;
 
 /// The fetches that are under way. A value is shared with those who waited for it, and a failure never is: it may be
 /// due to the credentials of the caller who fetched, and its text names them.
-pub(crate) struct Flights<K, V>(moka::sync::Cache<K, Arc<OnceCell<Option<V>>>>);
+pub(crate) struct Flights<K, V>(Cache<K, Arc<OnceCell<Option<V>>>>);
 
 impl<K, V> Flights<K, V>
 where
@@ -19,7 +20,7 @@ where
     V: Clone + Send + Sync + 'static,
 {
     pub(crate) fn new() -> Self {
-        Self(moka::sync::Cache::new(MAX_FLIGHTS))
+        Self(Cache::new(Bounds::of(MAX_FLIGHTS)))
     }
 
     /// The value of the flight for `key`. `fetch` is called if there is no such flight, or if it fails or is dropped.
@@ -31,7 +32,7 @@ where
         let mut own_result = None;
         let lead = async || {
             let result = fetch().await;
-            self.0.invalidate(&key);
+            self.0.remove(&key);
             own_result = Some(result.clone());
             result.ok()
         };

@@ -48,12 +48,12 @@ pub mod report;
 pub mod rules;
 pub mod source;
 mod suggest;
-pub mod text;
 mod yaml;
 
 pub use check::Checker;
 pub use error::{Error, ErrorKind};
 pub use host::Host;
+pub use imgcompat_common::text;
 pub use kube::Fleet;
 pub use oci::Reference;
 pub use report::{Code, Finding, Outcome, Policy, Report};

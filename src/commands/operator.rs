@@ -71,7 +71,7 @@ pub(crate) async fn run(args: Args, settings: &Settings) -> Result<Status, Error
     logging::start(&args.log);
     let client =
         Client::new(settings.registries.clone(), args.ca_file.clone(), Keychain::new(args.auth_files.clone())?);
-    let ran = imgcompat_operator::run(config(args), client, stop_signal()?).await;
+    let ran = imgcompat_operator::run(config(args), client, Box::pin(stop_signal()?)).await;
     logging::flush();
     ran.map(|()| Status::Passed)
 }

@@ -1,6 +1,8 @@
 //! The page, the metrics and the probes.
 
+mod endpoint;
 mod page;
 mod status;
 
+pub(crate) use endpoint::serve;
 pub(crate) use status::Admin;

@@ -1,19 +1,18 @@
 //! What this replica says of itself.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
 
-use http::StatusCode;
-use http::header::{self, HeaderValue};
+use http::{Response, StatusCode};
+use imgcompat_common::admin::{self, Page, Status};
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use super::page;
 use crate::app::App;
 use crate::audit::{Report, State};
 use crate::metrics::label_value;
-use crate::server::{Response, response};
-use crate::sync::lock;
 
 /// A pool that is added can make every workload fail at once. `workloads` still counts them all.
 const MAX_FAILING_SERIES: usize = 1000;
@@ -34,22 +33,6 @@ impl Admin {
     /// From now on /readyz fails, so that the API server turns to another replica.
     pub(crate) fn begin_stopping(&self) {
         self.is_stopping.store(true, Ordering::Relaxed);
-    }
-
-    pub(crate) fn respond(&self, path: &str) -> Response {
-        match (path, self.why_not_ready()) {
-            ("/", _) => self.page(),
-            ("/metrics", _) => {
-                response(StatusCode::OK, "application/openmetrics-text; version=1.0.0; charset=utf-8", self.metrics())
-            }
-            ("/healthz", _) | ("/readyz", None) => response(StatusCode::OK, "text/plain", "ok\n"),
-            ("/readyz", Some(why)) => response(StatusCode::SERVICE_UNAVAILABLE, "text/plain", format!("{why}\n")),
-            _ => response(
-                StatusCode::NOT_FOUND,
-                "text/plain",
-                "There is no such page. Try /, /metrics, /healthz or /readyz.\n",
-            ),
-        }
     }
 
     fn why_not_ready(&self) -> Option<&'static str> {
@@ -76,24 +59,26 @@ impl Admin {
         kinds.sort_unstable();
         kinds
     }
+}
 
-    fn page(&self) -> Response {
-        let mut concerns = Vec::from_iter(self.why_not_ready().map(str::to_owned));
-        concerns.extend(self.failing_watches().iter().map(|kind| format!("Changes to each {kind} are being missed.")));
+impl Status for Admin {
+    fn not_ready(&self) -> Option<Response<String>> {
+        self.why_not_ready().map(|why| admin::text(StatusCode::SERVICE_UNAVAILABLE, why))
+    }
+
+    fn page(&self) -> askama::Result<Page> {
+        let mut warnings = Vec::from_iter(self.why_not_ready().map(str::to_owned));
+        warnings.extend(self.failing_watches().iter().map(|kind| format!("Changes to each {kind} are being missed.")));
         let unseen = self.app.metrics.unseen_pods.get();
         if unseen > 0 {
-            concerns.push(format!("Pods that were created without passing the webhook: {unseen}."));
+            warnings.push(format!("Pods that were created without passing the webhook: {unseen}."));
         }
         let report = Arc::clone(&self.report.borrow());
-        let mut page = response(StatusCode::OK, "text/html; charset=utf-8", page::render(&report, &concerns));
-        let policy = HeaderValue::from_static("default-src 'none'; style-src 'unsafe-inline'");
-        page.headers_mut().insert(header::CONTENT_SECURITY_POLICY, policy);
-        page.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
-        page
+        page::render(&report, &warnings)
     }
 
     fn metrics(&self) -> String {
-        let _alone = lock(&self.scrape);
+        let _alone = self.scrape.lock();
         let metrics = &self.app.metrics;
         let report = Arc::clone(&self.report.borrow());
         metrics.ready.set(self.why_not_ready().is_none().into());

@@ -1,15 +1,13 @@
 //! What pods refer to: their namespaces, RuntimeClasses and ServiceAccounts.
 
-use std::sync::{Mutex, MutexGuard};
-
 use imgcompat_scanner::Error;
 use imgcompat_scanner::cluster::{Cluster, Resource};
 use imgcompat_scanner::kube::{ObjectName, PodSpec, Workloads};
+use parking_lot::{Mutex, MutexGuard};
 use serde_json::{Value, json};
 
 use super::object::{has_skip_label, text};
 use super::table::Table;
-use crate::sync::lock;
 
 pub(crate) struct Context {
     pub(crate) resources: Vec<Resource>,
@@ -32,7 +30,7 @@ impl Context {
     }
 
     pub(crate) fn table(&self) -> MutexGuard<'_, Table<Value>> {
-        lock(&self.table)
+        self.table.lock()
     }
 
     pub(crate) fn skips(&self, namespace: &str) -> bool {

@@ -1,16 +1,16 @@
 //! The cluster's pods and controllers, cut down to what the audit reads.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
 
 use imgcompat_scanner::cluster::{Cluster, Resource};
 use imgcompat_scanner::kube::{ANNOTATION, ObjectName, PodSpec, controller, is_retired};
 use jiff::Timestamp;
+use parking_lot::{Mutex, MutexGuard};
 use serde_json::Value;
 
 use super::object::{is_bound_by_its_maker, opts_out, text};
 use super::table::Table;
-use crate::sync::lock;
 
 /// Bounds the queue while the audit is not taking from it.
 const MAX_UNMARKED: usize = 100_000;
@@ -65,7 +65,7 @@ impl Inventory {
     }
 
     pub(crate) fn table(&self) -> MutexGuard<'_, Table<Object>> {
-        lock(&self.table)
+        self.table.lock()
     }
 
     fn kept(&self, object: &Value, before: Option<&Object>) -> Option<Object> {
@@ -91,7 +91,7 @@ impl Inventory {
     }
 
     fn shared(&self, spec: PodSpec) -> Arc<PodSpec> {
-        let mut specs = lock(&self.specs);
+        let mut specs = self.specs.lock();
         let shared = specs.get(&spec).cloned().unwrap_or_else(|| spec.into());
         specs.insert(Arc::clone(&shared));
         shared
@@ -103,7 +103,7 @@ impl Inventory {
         if object["kind"] != "Pod" || is_marked || opts_out(object) || is_bound_by_its_maker(object) {
             return;
         }
-        let mut unmarked = lock(&self.unmarked);
+        let mut unmarked = self.unmarked.lock();
         if let Ok(created) = text(&metadata["creationTimestamp"]).parse()
             && unmarked.len() < MAX_UNMARKED
         {
@@ -112,12 +112,12 @@ impl Inventory {
     }
 
     pub(crate) fn take_unmarked(&self) -> Vec<Unmarked> {
-        std::mem::take(&mut lock(&self.unmarked))
+        std::mem::take(&mut self.unmarked.lock())
     }
 
     /// Without those that opt out.
     pub(crate) fn workloads(&self) -> BTreeMap<ObjectName, Workload> {
-        lock(&self.specs).retain(|spec| Arc::strong_count(spec) > 1);
+        self.specs.lock().retain(|spec| Arc::strong_count(spec) > 1);
         let snapshot = self.table().snapshot();
         let objects: HashMap<&ObjectName, &Object> =
             snapshot.iter().map(|(name, object)| (&**name, &**object)).collect();

@@ -1,15 +1,14 @@
 //! The cluster's nodes, as a fleet that is made anew when they change.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use imgcompat_scanner::cluster::{Cluster, NodeEvent};
 use imgcompat_scanner::kube::{Fleet, Node};
+use parking_lot::Mutex;
 use tokio::sync::Notify;
-
-use crate::sync::lock;
 
 /// Nodes come and go in bursts, and one fleet serves for the whole burst.
 const REBUILD_PAUSE: Duration = Duration::from_secs(1);
@@ -26,7 +25,7 @@ pub(crate) struct Nodes {
 impl Nodes {
     /// `None` until the nodes have been listed.
     pub(crate) fn fleet(&self) -> Option<(u64, Arc<Fleet>)> {
-        lock(&self.fleet).clone()
+        self.fleet.lock().clone()
     }
 
     pub(crate) fn is_failing(&self) -> bool {
@@ -38,7 +37,7 @@ impl Nodes {
     }
 
     fn apply(&self, event: NodeEvent) {
-        let mut by_name = lock(&self.by_name);
+        let mut by_name = self.by_name.lock();
         match event {
             NodeEvent::Listed(nodes) => {
                 *by_name = nodes.into_iter().map(|node| (node.name.clone(), Arc::new(node))).collect();
@@ -57,11 +56,11 @@ impl Nodes {
     async fn rebuild(&self) {
         for version in 1.. {
             self.changed.notified().await;
-            let nodes: Vec<Arc<Node>> = lock(&self.by_name).values().cloned().collect();
+            let nodes: Vec<Arc<Node>> = self.by_name.lock().values().cloned().collect();
             let build = move || Fleet::new(nodes.iter().map(|node| Node::clone(node)).collect());
             if let Ok(fleet) = tokio::task::spawn_blocking(build).await {
                 // Freeing the old one takes a while, and is done after the lock is let go.
-                let old = lock(&self.fleet).replace((version, Arc::new(fleet)));
+                let old = self.fleet.lock().replace((version, Arc::new(fleet)));
                 drop(old);
             }
             tokio::time::sleep(REBUILD_PAUSE).await;

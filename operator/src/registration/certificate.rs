@@ -2,15 +2,14 @@
 
 use std::sync::Arc;
 
+use imgcompat_common::pem;
 use imgcompat_scanner::{Error, ErrorKind};
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 use rcgen::{CertificateParams, DnType, ExtendedKeyUsagePurpose, KeyPair};
 use rustls::ServerConfig;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
+use rustls::pki_types::{CertificateDer, ServerName};
 use rustls::server::ParsedCertificate;
-use x509_cert::der::Decode;
 
 const DAY: SignedDuration = SignedDuration::from_hours(24);
 const LIFETIME: SignedDuration = SignedDuration::from_hours(365 * 24);
@@ -27,13 +26,10 @@ pub(crate) struct Certificate {
 
 impl Certificate {
     pub(crate) fn from_pem(pem: String, key_pem: String) -> Result<Self, Error> {
-        let chain = CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<Vec<_>, _>>().map_err(unusable)?;
-        let leaf = chain.first().cloned().ok_or_else(|| unusable("it holds no PEM certificate"))?;
-        let key = PrivateKeyDer::from_pem_slice(key_pem.as_bytes())
-            .map_err(|_| unusable("its key file holds no PEM private key"))?;
-        let parsed = x509_cert::Certificate::from_der(&leaf).map_err(unusable)?;
-        let since_epoch = parsed.tbs_certificate().validity().not_after.to_unix_duration();
-        let expiry = Timestamp::UNIX_EPOCH.checked_add(since_epoch).unwrap_or(Timestamp::MAX);
+        let chain = pem::certificates(&pem).map_err(unusable)?;
+        let key = pem::private_key(&key_pem).map_err(unusable)?;
+        let leaf = chain[0].clone();
+        let expiry = pem::expiry(&leaf).ok_or_else(|| unusable("it is malformed"))?;
 
         let config = ServerConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()))
             .with_safe_default_protocol_versions()

@@ -4,7 +4,7 @@
 //! that it replaces, so that of two replicas one wins and the other reads again.
 
 use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use base64::Engine;
@@ -14,13 +14,13 @@ use imgcompat_scanner::cluster::Cluster;
 use imgcompat_scanner::input::read_text;
 use imgcompat_scanner::{Error, ErrorKind};
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use url::Url;
 
 use super::certificate::Certificate;
 use crate::cluster::object::text;
 use crate::config::{Config, Tls};
-use crate::sync::lock;
 
 const CONFIGURATIONS: &str = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations";
 const CHECK_INTERVAL: Duration = Duration::from_secs(5);
@@ -57,19 +57,19 @@ impl Registration {
     }
 
     pub(crate) fn certificate(&self) -> Option<Certificate> {
-        lock(&self.state).certificate.clone()
+        self.state.lock().certificate.clone()
     }
 
     /// Since when pods should have been coming to the webhook.
     pub(crate) fn since(&self) -> Option<Timestamp> {
-        lock(&self.state).registered
+        self.state.lock().registered
     }
 
     /// Any pod can reach the webhook and claim a namespace, but only the API server knows this path.
     pub(crate) fn is_secret_path(&self, path: &str) -> bool {
         let is_equal =
             |own: &String| aws_lc_rs::constant_time::verify_slices_are_equal(own.as_bytes(), path.as_bytes()).is_ok();
-        lock(&self.state).secret_path.as_ref().is_some_and(is_equal)
+        self.state.lock().secret_path.as_ref().is_some_and(is_equal)
     }
 
     pub(crate) async fn maintain(&self) {
@@ -112,8 +112,8 @@ impl Registration {
             self.cluster.send(Method::PUT, &path, Some(&wanted)).await?;
             tracing::info!(name, "updated the webhook configuration");
         }
-        lock(&self.state).secret_path = secret_path;
-        lock(&self.state).registered = text(&found["metadata"]["creationTimestamp"]).parse().ok();
+        self.state.lock().secret_path = secret_path;
+        self.state.lock().registered = text(&found["metadata"]["creationTimestamp"]).parse().ok();
 
         if let Some(own) = own {
             if self.certificate().is_some_and(|shown| shown.pem != own.pem) {
@@ -125,7 +125,7 @@ impl Registration {
     }
 
     fn show(&self, certificate: Certificate) {
-        let shown = &mut lock(&self.state).certificate;
+        let shown = &mut self.state.lock().certificate;
         if shown.as_ref().is_none_or(|shown| shown.pem != certificate.pem) {
             tracing::info!(expiry = %certificate.expiry, "serving a new certificate");
             *shown = Some(certificate);

@@ -1,6 +1,7 @@
 //! The admission webhook.
 
 mod admission;
-pub(crate) mod budget;
+mod budget;
+mod endpoint;
 
-pub(crate) use admission::Webhook;
+pub(crate) use endpoint::serve;

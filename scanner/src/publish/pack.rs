@@ -3,9 +3,10 @@
 use std::collections::HashMap;
 use std::io::{self, Read, Write};
 use std::num::NonZero;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use futures_util::{FutureExt, StreamExt, TryStreamExt, stream};
+use parking_lot::Mutex;
 use tokio::task::spawn_blocking;
 
 use super::reuse::{self, Hints};

@@ -12,7 +12,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use moka::sync::Cache;
+use imgcompat_common::cache::{Bounds, Cache};
 use tokio::sync::Mutex;
 
 use super::{Fetch, Store};
@@ -48,7 +48,7 @@ impl PartCache {
             manifests: Parts::new(max_bytes, |document| 3 * document.bytes().len()),
             configs: Parts::new(max_bytes, Bytes::len),
             lookups: Flights::new(),
-            first_lookups: Cache::builder().max_capacity(MAX_REFERENCES).time_to_idle(LIFETIME).build(),
+            first_lookups: Cache::new(Bounds::of(MAX_REFERENCES).max_idle(LIFETIME)),
         }
     }
 
@@ -145,8 +145,8 @@ struct Parts<V> {
 
 impl<V: Clone + Send + Sync + 'static> Parts<V> {
     fn new(max_bytes: u64, size_of: fn(&V) -> usize) -> Self {
-        let weigh = move |_: &Key, part: &V| u32::try_from(ENTRY_BYTES + size_of(part)).unwrap_or(u32::MAX);
-        let kept = Cache::builder().max_capacity(max_bytes).weigher(weigh).time_to_live(LIFETIME).build();
+        let weigh = move |_: &Key, part: &V| ENTRY_BYTES + size_of(part);
+        let kept = Cache::weighed(Bounds::of(max_bytes).lifetime(LIFETIME), weigh);
         Self { kept, flights: Flights::new() }
     }
 
@@ -179,7 +179,7 @@ mod tests {
             let part = parts.get(key, || async move { Ok(Bytes::from(vec![number; 10_000])) }.boxed()).await;
             assert_eq!(part.unwrap()[0], number);
         }
-        parts.kept.run_pending_tasks();
-        assert!((1..10).contains(&parts.kept.entry_count()), "{}", parts.kept.entry_count());
+        let count = parts.kept.values().len();
+        assert!((1..10).contains(&count), "{count}");
     }
 }

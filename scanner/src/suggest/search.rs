@@ -8,8 +8,8 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+use imgcompat_common::cache::{Bounds, Cache};
 use jiff::Timestamp;
-use moka::sync::Cache;
 use tokio::sync::OnceCell;
 use tokio::time::{Instant, timeout, timeout_at};
 
@@ -58,7 +58,7 @@ struct Found {
 
 impl Suggester {
     pub(crate) fn new() -> Self {
-        Self { lists: Cache::builder().max_capacity(MAX_LISTS).time_to_live(LIST_LIFETIME).build() }
+        Self { lists: Cache::new(Bounds::of(MAX_LISTS).lifetime(LIST_LIFETIME)) }
     }
 
     /// Gives `report` its list of suggestions. `name` is the image's reference as it was written, if it has one.

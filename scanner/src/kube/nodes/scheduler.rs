@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 use super::labels::NAME_FIELD;
 use super::placement::Placement;
@@ -64,7 +66,7 @@ impl Scheduler {
     }
 
     fn samples(&self, nodes: &[Node], pool_of: &[usize], keys: BTreeSet<String>) -> Arc<[usize]> {
-        let known = || self.samples.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = || self.samples.lock();
         if let Some(samples) = known().get(&keys) {
             return Arc::clone(samples);
         }

@@ -4,7 +4,7 @@ use std::io;
 use std::sync::Arc;
 
 use futures_util::{StreamExt, TryStreamExt};
-use moka::sync::Cache;
+use imgcompat_common::cache::{Bounds, Cache};
 use tokio_util::io::{StreamReader, SyncIoBridge};
 
 use super::layer::{Layer, MAX_NAME_BYTES};
@@ -32,8 +32,8 @@ pub(crate) struct Scans {
 
 impl Scans {
     pub(crate) fn new() -> Self {
-        let weigh = |_: &Key, layer: &Arc<Layer>| u32::try_from(layer.name_bytes() + 512).unwrap_or(u32::MAX);
-        let kept = Cache::builder().max_capacity(MAX_NAME_BYTES as u64).weigher(weigh).build();
+        let weigh = |_: &Key, layer: &Arc<Layer>| layer.name_bytes() + 512;
+        let kept = Cache::weighed(Bounds::of(MAX_NAME_BYTES as u64), weigh);
         Self { identity: None, kept, flights: Arc::new(Flights::new()) }
     }
 

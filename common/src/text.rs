@@ -14,7 +14,7 @@ pub fn decode(bytes: &[u8]) -> String {
 }
 
 /// As [`decode`], with no copy of a file that needs no change.
-pub(crate) fn decode_borrowed(bytes: &[u8]) -> Cow<'_, str> {
+pub fn decode_borrowed(bytes: &[u8]) -> Cow<'_, str> {
     let mut text = to_utf8(bytes);
     if text.contains('\r') {
         text = text.replace("\r\n", "\n").into();
@@ -35,13 +35,13 @@ pub fn to_utf8(bytes: &[u8]) -> Cow<'_, str> {
 }
 
 /// Wrappers such as kubecolor, and `grep --color`, leave colour codes in saved output.
-pub(crate) fn without_colours(text: Cow<'_, str>) -> Cow<'_, str> {
+pub fn without_colours(text: Cow<'_, str>) -> Cow<'_, str> {
     static COLOUR: LazyLock<Regex> = LazyLock::new(|| pattern(r"\x1b\[[0-9;]*[mK]"));
     if text.contains('\x1b') { COLOUR.replace_all(&text, "").into_owned().into() } else { text }
 }
 
 /// A tool's output as it was printed: without colour codes, and without the no-break spaces of a web page or a chat.
-pub(crate) fn as_printed(pasted: &str) -> Cow<'_, str> {
+pub fn as_printed(pasted: &str) -> Cow<'_, str> {
     let text = without_colours(pasted.into());
     if text.contains('\u{a0}') { text.replace('\u{a0}', " ").into() } else { text }
 }
@@ -106,13 +106,13 @@ pub fn closest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
     (distance <= name.len().div_ceil(3) && distance < word.len()).then_some(name)
 }
 
-/// Compiles a pattern that is written in this crate.
-pub(crate) fn pattern(source: &'static str) -> Regex {
+/// Compiles a pattern that is written in our own source.
+pub fn pattern(source: &'static str) -> Regex {
     Regex::new(source).expect("our own patterns are valid")
 }
 
 /// At most `limit` characters of `text`, for quoting input whose length is not ours to choose.
-pub(crate) fn excerpt(text: &str, limit: usize) -> String {
+pub fn excerpt(text: &str, limit: usize) -> String {
     match text.char_indices().nth(limit) {
         Some((end, _)) => format!("{}…", printable(&text[..end])),
         None => printable(text).into_owned(),
