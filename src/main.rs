@@ -1,29 +1,23 @@
 //! The `imgcompat` command: arguments in, a call to the scanner, proxy or operator library, and the result out.
 
-mod check_table;
+mod args;
 mod commands;
-mod host_list;
-mod hosts;
+mod config;
 mod input;
 mod logging;
-mod login;
 mod node_config;
 mod output;
 mod progress;
-mod reports;
-mod settings;
 mod signals;
-mod steps;
-mod verdict;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use commands::{assemble, cache, check, explain, fix, inspect, operator, push, serve, warm};
+use config::Settings;
 use imgcompat_scanner::Error;
 use output::Status;
-use settings::Settings;
 
 /// Check that container images run on your Windows and Linux nodes
 #[derive(Parser)]

@@ -3,12 +3,12 @@ use imgcompat_scanner::registry::Client;
 use imgcompat_scanner::source::{Location, Source};
 use imgcompat_scanner::text::printable;
 
-use super::judge::locate;
 use super::release::{Release, ReleaseArgs};
-use crate::hosts::note_hosts_among_images;
+use crate::args::hosts::note_hosts_among_images;
+use crate::args::rules::locate;
+use crate::config::Settings;
 use crate::input::expand_wildcards;
 use crate::output::{self, Status, counted};
-use crate::settings::Settings;
 
 /// Combine images into one multi-platform image, and push it only if it runs on your nodes
 #[derive(clap::Args)]

@@ -4,10 +4,10 @@ use imgcompat_proxy::{ByteSize, CacheFolder, Usage};
 use imgcompat_scanner::Error;
 use imgcompat_scanner::text::{printable, size};
 
+use crate::config::Settings;
 use crate::input::usage;
 use crate::output::{self, Status, counted};
 use crate::progress::Bars;
-use crate::settings::Settings;
 
 /// Show, verify or prune a mirror's cache folder
 #[derive(clap::Args)]

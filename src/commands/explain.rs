@@ -6,10 +6,10 @@ use imgcompat_scanner::report::Code;
 use imgcompat_scanner::text::{closest, printable};
 use imgcompat_scanner::{Error, rules};
 
-use crate::host_list::{self, Named};
+use crate::config::Settings;
+use crate::config::host_list::{self, Named};
 use crate::input::{read_text, usage};
 use crate::output::{self, BAD, BOLD, Status};
-use crate::settings::Settings;
 
 /// Explain an error message, a code from a check's report, or a host
 #[derive(clap::Args)]

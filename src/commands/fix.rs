@@ -5,15 +5,15 @@ use imgcompat_scanner::report::Policy;
 use imgcompat_scanner::source::{Depth, Location, Source};
 use imgcompat_scanner::text::printable;
 
-use super::judge::{RuleArgs, locate, outcomes};
 use super::release::WriteArgs;
-use crate::hosts::HostArgs;
+use crate::args::hosts::HostArgs;
+use crate::args::login::LoginArgs;
+use crate::args::policy::PolicyArgs;
+use crate::args::reports::{ReportArgs, Reporter};
+use crate::args::rules::{RuleArgs, locate, outcomes};
+use crate::config::Settings;
 use crate::input::about;
-use crate::login::LoginArgs;
 use crate::output::{Outcome, PushOutcome, Pushed, Status};
-use crate::reports::{ReportArgs, Reporter};
-use crate::settings::Settings;
-use crate::verdict::PolicyArgs;
 
 /// Repair a multi-platform image from which Windows nodes pull the wrong version
 #[derive(clap::Args)]

@@ -10,12 +10,11 @@ use imgcompat_scanner::text::{printable, size};
 use serde::Serialize;
 use serde_json::json;
 
-use super::judge::locate;
+use crate::args::login::{LoginArgs, registry_of};
+use crate::args::rules::locate;
+use crate::config::Settings;
 use crate::input::about;
-use crate::login::{LoginArgs, registry_of};
-use crate::output;
-use crate::output::{BOLD, Status};
-use crate::settings::Settings;
+use crate::output::{self, BOLD, Status};
 
 /// Show which platforms an image is built for, where each runs, and its sizes and signatures
 #[derive(clap::Args)]

@@ -6,7 +6,6 @@ pub(crate) mod check;
 pub(crate) mod explain;
 pub(crate) mod fix;
 pub(crate) mod inspect;
-mod judge;
 pub(crate) mod node_config;
 pub(crate) mod operator;
 pub(crate) mod push;

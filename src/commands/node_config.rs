@@ -5,11 +5,10 @@ use imgcompat_scanner::host::{Host, Isolation, System};
 use imgcompat_scanner::registry::Registry;
 use imgcompat_scanner::{Error, text};
 
+use crate::config::Settings;
 use crate::input::usage;
-use crate::node_config::{Ca, Entry, Fallback, Foreign, Root, Setup, Target};
-use crate::output::Status;
-use crate::settings::Settings;
-use crate::{node_config, output};
+use crate::node_config::{self, Ca, Entry, Fallback, Foreign, Root, Setup, Target};
+use crate::output::{self, Status};
 
 /// Set up a node to pull through a mirror
 #[derive(clap::Args)]
@@ -143,7 +142,7 @@ fn with_scheme(address: &str) -> String {
 }
 
 fn host_named(name: &str) -> Result<Host, Error> {
-    let mut host = crate::hosts::parse(name)?;
+    let mut host = crate::args::hosts::parse(name)?;
     let is_this_machine = name.split(';').next().is_some_and(|first| first.trim().eq_ignore_ascii_case("this"));
     if is_this_machine && let System::Windows(windows) = &mut host.system {
         // The file must outlast the monthly updates. A mirror that knows the Node takes the revision from there.

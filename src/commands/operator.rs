@@ -6,10 +6,10 @@ use imgcompat_proxy::Interval;
 use imgcompat_scanner::Error;
 use imgcompat_scanner::registry::{Client, Keychain};
 
+use crate::config::Settings;
 use crate::input::socket_address;
 use crate::logging::{self, LogArgs};
 use crate::output::Status;
-use crate::settings::Settings;
 use crate::signals::stop_signal;
 
 /// Keep a cluster's pods off nodes where their images cannot run

@@ -1,9 +1,9 @@
 use imgcompat_scanner::Error;
 
-use super::judge::locate;
 use super::release::ReleaseArgs;
+use crate::args::rules::locate;
+use crate::config::Settings;
 use crate::output::Status;
-use crate::settings::Settings;
 
 /// Check an image, and push it only if it runs on your nodes
 #[derive(clap::Args)]

@@ -9,15 +9,14 @@ use imgcompat_scanner::registry::Client;
 use imgcompat_scanner::source::{Depth, Location, Source};
 use imgcompat_scanner::{Error, ErrorKind};
 
-use super::judge::{RuleArgs, outcomes};
-use crate::hosts::HostArgs;
+use crate::args::hosts::HostArgs;
+use crate::args::login::LoginArgs;
+use crate::args::policy::PolicyArgs;
+use crate::args::reports::{ReportArgs, Reporter, clear_file, write_file};
+use crate::args::rules::{RuleArgs, outcomes};
 use crate::input::{about, usage};
-use crate::login::LoginArgs;
-use crate::output;
-use crate::output::{Outcome, Policy, PushOutcome, Pushed, Status, counted};
-use crate::reports::{ReportArgs, Reporter, clear_file, write_file};
-use crate::steps::Steps;
-use crate::verdict::PolicyArgs;
+use crate::output::{self, Outcome, Policy, PushOutcome, Pushed, Status, counted};
+use crate::progress::Steps;
 
 // The flags of `push` and `assemble`.
 #[derive(clap::Args)]

@@ -5,10 +5,10 @@ use clap::builder::BoolishValueParser;
 use imgcompat_proxy::{ByteSize, Config, Interval, Server, Steer, UpstreamConfig};
 use imgcompat_scanner::Error;
 
+use crate::config::Settings;
 use crate::input::socket_address;
 use crate::logging::{self, LogArgs};
 use crate::output::Status;
-use crate::settings::Settings;
 use crate::signals::stop_signal;
 
 /// Run a caching registry mirror that gives each node the right image for its platform
@@ -117,6 +117,6 @@ fn config(args: Args, settings: &Settings) -> Result<Config, Error> {
     if !args.upstreams.is_empty() {
         config.upstreams = args.upstreams;
     }
-    config.gate_hosts = crate::hosts::of_gate(&args.gate_hosts, settings)?;
+    config.gate_hosts = crate::args::hosts::of_gate(&args.gate_hosts, settings)?;
     Ok(config)
 }

@@ -4,13 +4,12 @@ use imgcompat_scanner::registry::Client;
 use imgcompat_scanner::text::size;
 use imgcompat_scanner::{Error, ErrorKind, check};
 
-use crate::hosts::HostArgs;
+use crate::args::hosts::HostArgs;
+use crate::args::login::LoginArgs;
+use crate::config::Settings;
 use crate::input::{about, usage};
-use crate::login::LoginArgs;
-use crate::output;
-use crate::output::{BAD, GOOD, Status};
+use crate::output::{self, BAD, GOOD, Status};
 use crate::progress::Bars;
-use crate::settings::Settings;
 
 /// Load images into a running mirror's cache before the nodes ask for them
 #[derive(clap::Args)]

@@ -14,12 +14,12 @@ use imgcompat_scanner::report::Workload;
 
 use super::build::BuildArgs;
 use super::files::{Files, read_referred};
-use crate::commands::judge::RuleArgs;
-use crate::hosts::HostArgs;
+use crate::args::hosts::HostArgs;
+use crate::args::login::LoginArgs;
+use crate::args::rules::RuleArgs;
+use crate::config::Settings;
 use crate::input::{expand_wildcards, usage};
-use crate::login::LoginArgs;
 use crate::output::{self, Outcome, counted};
-use crate::settings::Settings;
 
 const SECRETS_AT_ONCE: usize = 32;
 

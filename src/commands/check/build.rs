@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use imgcompat_scanner::Error;
 use imgcompat_scanner::host::Host;
 
-use crate::hosts;
+use crate::args::hosts;
+use crate::config::Settings;
 use crate::input::usage;
-use crate::settings::Settings;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Dockerfiles")]

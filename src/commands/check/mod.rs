@@ -14,14 +14,14 @@ use imgcompat_scanner::check::unread;
 use imgcompat_scanner::kube::Fleet;
 use imgcompat_scanner::source::Location;
 
-use super::judge::{RuleArgs, locate, outcomes};
-use crate::hosts::{HostArgs, note_hosts_among_images};
+use crate::args::hosts::{HostArgs, note_hosts_among_images};
+use crate::args::login::{LoginArgs, registry_of};
+use crate::args::policy::PolicyArgs;
+use crate::args::reports::ReportArgs;
+use crate::args::rules::{RuleArgs, locate, outcomes};
+use crate::config::Settings;
 use crate::input::{about, expand_wildcards, usage};
-use crate::login::{LoginArgs, registry_of};
 use crate::output::{Outcome, Status};
-use crate::reports::ReportArgs;
-use crate::settings::Settings;
-use crate::verdict::PolicyArgs;
 
 const IMAGES_AT_ONCE: usize = 32;
 

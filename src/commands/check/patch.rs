@@ -8,11 +8,11 @@ use imgcompat_scanner::oci::Reference;
 use imgcompat_scanner::report::Code;
 
 use super::audit::{AuditArgs, add_from_cluster, pull_secrets, read_files};
-use crate::hosts::HostArgs;
+use crate::args::hosts::HostArgs;
+use crate::args::login::LoginArgs;
+use crate::config::Settings;
 use crate::input::usage;
-use crate::login::LoginArgs;
 use crate::output::{self, Outcome, Status};
-use crate::settings::Settings;
 
 /// Prints one JSON document for each workload that needs a patch, with `---` between them, which makes a YAML stream.
 pub(super) async fn run(

@@ -8,8 +8,8 @@ use imgcompat_scanner::registry::{Client, Credential, Keychain};
 use imgcompat_scanner::source::Location;
 use imgcompat_scanner::{Error, text};
 
+use crate::config::Settings;
 use crate::input::{read, usage};
-use crate::settings::Settings;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Registries")]

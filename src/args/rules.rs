@@ -10,24 +10,24 @@ use imgcompat_scanner::rules::Options;
 use imgcompat_scanner::source::{Depth, Location, Source};
 use imgcompat_scanner::{Error, ErrorKind};
 
-use crate::hosts::HostArgs;
+use super::hosts::HostArgs;
+use crate::config::Settings;
 use crate::input::{about, claim_stdin};
 use crate::output::{self, Outcome};
 use crate::progress::Bars;
-use crate::settings::Settings;
 
 #[derive(clap::Args, Default)]
 #[command(next_help_heading = "Rules")]
-pub(super) struct RuleArgs {
+pub(crate) struct RuleArgs {
     /// The image runs as a HostProcess container, so its Windows version need not match the host
     #[arg(long)]
-    pub(super) host_process: bool,
+    pub(crate) host_process: bool,
     /// Also download the layers, and check that the entrypoint is built for the host's OS and CPU
     #[arg(long)]
     deep: bool,
     /// Fail if the image no longer runs somewhere that this earlier image did. Needs no --host
     #[arg(long, value_name = "IMAGE")]
-    pub(super) baseline: Option<String>,
+    pub(crate) baseline: Option<String>,
     /// Go on if the --baseline image does not exist, as before a first release
     #[arg(long, requires = "baseline")]
     allow_missing_baseline: bool,
@@ -44,7 +44,7 @@ pub(super) struct RuleArgs {
 
 impl RuleArgs {
     /// A baseline stands in for hosts.
-    pub(super) async fn fleet(&self, hosts: &HostArgs, settings: &Settings) -> Result<Fleet, Error> {
+    pub(crate) async fn fleet(&self, hosts: &HostArgs, settings: &Settings) -> Result<Fleet, Error> {
         let (fleet, _) = match self.baseline {
             Some(_) => hosts.optional_fleet(settings).await?,
             None => hosts.fleet(settings).await?,
@@ -52,7 +52,7 @@ impl RuleArgs {
         Ok(fleet)
     }
 
-    pub(super) async fn checker(&self, client: &Client) -> Result<Checker, Error> {
+    pub(crate) async fn checker(&self, client: &Client) -> Result<Checker, Error> {
         let mut options = Options::default();
         options.host_process = self.host_process;
         let mut checker = Checker::new(client.clone())
@@ -91,7 +91,7 @@ impl RuleArgs {
     }
 }
 
-pub(super) fn locate(name: &str) -> Result<Location, Error> {
+pub(crate) fn locate(name: &str) -> Result<Location, Error> {
     let location = name.parse()?;
     if location == Location::Stdin {
         claim_stdin()?;
@@ -100,7 +100,7 @@ pub(super) fn locate(name: &str) -> Result<Location, Error> {
 }
 
 /// An image that cannot be read is reported with the others.
-pub(super) async fn outcomes(
+pub(crate) async fn outcomes(
     checker: &Checker,
     name: &str,
     image: impl Into<Subject<'_>>,

@@ -8,8 +8,8 @@ use serde::Deserialize;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use crate::check_table::CheckTable;
-use crate::host_list::{self, Pools};
+use super::check_table::CheckTable;
+use super::host_list::{self, Pools};
 use crate::input::{about, read_settings, usage};
 
 const FILE_NAME: &str = "imgcompat.toml";

@@ -4,8 +4,8 @@ use imgcompat_scanner::report::{Code, Exception, Policy};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
+use crate::config::Settings;
 use crate::output::{self, Outcome};
-use crate::settings::Settings;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Verdict")]

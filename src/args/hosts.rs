@@ -7,11 +7,10 @@ use imgcompat_scanner::cluster::Cluster;
 use imgcompat_scanner::host::{Host, Isolation, Runtime, split_hosts};
 use imgcompat_scanner::kube::{Fleet, NodeList};
 
-use crate::host_list;
-use crate::host_list::{Named, Pools};
+use crate::config::Settings;
+use crate::config::host_list::{self, Named, Pools};
 use crate::input::{about, read, usage};
 use crate::output::print_note;
-use crate::settings::Settings;
 
 #[derive(clap::Args, Clone)]
 #[command(next_help_heading = "Hosts")]

@@ -12,9 +12,9 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::{Context, SubscriberExt};
 use tracing_subscriber::util::SubscriberInitExt;
 
+use crate::config::Settings;
 use crate::input::usage;
 use crate::output::{self, Detail, Format, Outcome, Policy, Pushed, Run};
-use crate::settings::Settings;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Output")]
