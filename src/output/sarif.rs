@@ -69,10 +69,9 @@ fn invocations(pushed: &Pushed) -> Value {
 
 fn rule(code: Code) -> Value {
     let description = code.description();
-    let first_sentence = description.split_inclusive(". ").next().unwrap_or(description).trim_end();
     json!({
         "id": code,
-        "shortDescription": {"text": first_sentence},
+        "shortDescription": {"text": code.summary()},
         "fullDescription": {"text": description},
         "help": {"text": description, "markdown": description},
     })

@@ -14,7 +14,7 @@ pub(super) fn width_of(terminal: &Term) -> Option<usize> {
     Some(width.max(MIN_WIDTH))
 }
 
-/// Breaks long lines at spaces, and indents the rest of each. A command or YAML in backticks stays whole, to be pasted.
+/// Breaks long lines at spaces, and indents the rest of each. What is in backticks stays whole, to be pasted.
 pub(super) fn wrapped(text: &str, width: Option<usize>) -> String {
     let Some(width) = width else { return text.to_owned() };
     let mut result = String::new();
@@ -34,9 +34,7 @@ pub(super) fn wrapped(text: &str, width: Option<usize>) -> String {
 fn with_commands_glued(line: &str) -> String {
     let mut parts: Vec<String> = line.split('`').map(str::to_owned).collect();
     for quoted in parts.iter_mut().skip(1).step_by(2) {
-        if quoted.starts_with("imgcompat ") || quoted.starts_with("FROM ") || quoted.contains(": ") {
-            *quoted = quoted.replace(' ', &GLUE.to_string());
-        }
+        *quoted = quoted.replace(' ', &GLUE.to_string());
     }
     parts.join("`")
 }

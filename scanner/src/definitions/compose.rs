@@ -25,11 +25,8 @@ pub(super) fn is_project(document: &Value, is_named_so: bool) -> bool {
     let Some(services) = document["services"].as_object() else {
         return is_named_so && !items(&document["include"]).is_empty();
     };
-    // Every object is given a `kind` when it is parsed, which is empty if it had none.
-    let is_section = |(key, value): (&String, &Value)| {
-        SECTIONS.contains(&key.as_str()) || key.starts_with("x-") || (key == "kind" && value == "")
-    };
-    let has_only_sections = document.as_object().into_iter().flatten().all(is_section);
+    let is_section = |key: &String| SECTIONS.contains(&key.as_str()) || key.starts_with("x-");
+    let has_only_sections = document.as_object().is_some_and(|fields| fields.keys().all(is_section));
     (is_named_so || has_only_sections) && services.values().all(|service| !service["image"].is_object())
 }
 

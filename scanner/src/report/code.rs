@@ -7,11 +7,11 @@ use crate::oci::DecodeError;
 use crate::text::{closest, excerpt};
 
 macro_rules! codes {
-    ($($variant:ident $name:literal $description:literal)*) => {
+    ($($variant:ident $name:literal $summary:literal $($detail:literal)?;)*) => {
         /// The stable name of a kind of finding.
         #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[non_exhaustive]
-        pub enum Code { $(#[doc = $description] $variant),* }
+        pub enum Code { $(#[doc = $summary] $variant),* }
 
         impl Code {
             /// Every code.
@@ -22,129 +22,153 @@ macro_rules! codes {
                 match self { $(Self::$variant => $name),* }
             }
 
+            /// What the code means, in one sentence.
+            pub fn summary(self) -> &'static str {
+                match self { $(Self::$variant => $summary),* }
+            }
+
             /// What the code means, and what to do about it.
             pub fn description(self) -> &'static str {
-                match self { $(Self::$variant => $description),* }
+                match self { $(Self::$variant => concat!($summary $(, " ", $detail)?)),* }
             }
         }
     };
 }
 
-// New codes go at the end, since a cast or a comparison shows their order.
 codes! {
     ImageNewerThanHost "image-newer-than-host"
-        "The image was built on a newer Windows release than the host's. No isolation mode runs it. Rebuild on the \
-         host's base image, or use a newer node."
+        "The image was built on a newer Windows release than the host's."
+        "No isolation mode runs it. Rebuild on the host's base image, or use a newer node.";
     ImageOlderThanHost "image-older-than-host"
         "Process isolation needs the host's own build, or from Server 2022 on, any build from Server 2022 up to the \
-         host's. Rebuild on the host's base image, or use Hyper-V isolation."
+         host's."
+        "Rebuild on the host's base image, or use Hyper-V isolation.";
     ProcessIsolationUnsupported "process-isolation-unsupported"
-        "Windows 10 before version 2004 runs containers only under Hyper-V isolation."
+        "Windows 10 before version 2004 runs containers only under Hyper-V isolation.";
     GuestMismatch "guest-mismatch"
         "A Hyper-V pod's containers share one virtual machine, booted from the pause image, and this image does not \
-         run on that guest. Give the pause image and the containers a Windows release in common."
+         run on that guest."
+        "Give the pause image and the containers a Windows release in common.";
     RevisionFebruary2020 "revision-february-2020"
         "Host and image lie on different sides of the February 2020 update (KB4542617), which process isolation does \
-         not support in either direction. Update the older one."
+         not support in either direction."
+        "Update the older one.";
     OsMismatch "os-mismatch"
-        "The image has no variant for the host's operating system, such as a Linux image on a Windows node. Add a \
-         variant, or keep the image off that host. For a pod, a `kubernetes.io/os` selector does that."
+        "The image has no variant for the host's operating system, such as a Linux image on a Windows node."
+        "Add a variant, or keep the image off that host. For a pod, a `kubernetes.io/os` selector does that.";
     ArchitectureMismatch "architecture-mismatch"
-        "The image has no variant for the host's architecture or CPU level. It could run only under emulation."
+        "The image has no variant for the host's architecture or CPU level."
+        "It could run only under emulation.";
     BinaryMismatch "binary-mismatch"
         "The entrypoint, or the .NET application that it starts, is built for another system than the image's label \
-         says. Found by `--deep`. Check the base image and the compiler's target."
+         says."
+        "Found by `--deep`. Check the base image and the compiler's target.";
     VariantMissing "variant-missing"
-        "The index lists a variant for this host, but the registry or archive does not hold it. Push or save the image \
-         again with all its platforms."
+        "The index lists a variant for this host, but the registry or archive does not hold it."
+        "Push or save the image again with all its platforms.";
     RuntimeRefusesImage "runtime-refuses-image"
-        "Windows or Linux could run a variant, but the host's runtime will not pull it. Change the runtime or the \
-         index, pin the variant's digest, or pull through the mirror."
+        "Windows or Linux could run a variant, but the host's runtime will not pull it."
+        "Change the runtime or the index, pin the variant's digest, or pull through the mirror.";
     WrongVariantPicked "wrong-variant-picked"
-        "The runtime takes a variant that cannot start, although another could. `imgcompat fix` mends the index."
+        "The runtime takes a variant that cannot start, although another could."
+        "`imgcompat fix` mends the index.";
     OlderVariantPicked "older-variant-picked"
-        "The runtime takes a variant that runs, although one for a newer release would suit the host better. \
-         `imgcompat fix` puts the newest first."
+        "The runtime takes a variant that runs, although one for a newer release would suit the host better."
+        "`imgcompat fix` puts the newest first.";
     MissingOsVersion "missing-os-version"
-        "A Windows variant does not say which release it was built on. If only its index entry lacks the version, \
-         runtimes cannot match on it, and `imgcompat fix` fills it in. If its config lacks it too, the verdict is \
-         unknown. HostProcess images need none: check them with `--host-process`."
+        "A Windows variant does not say which release it was built on."
+        "If only its index entry lacks the version, runtimes cannot match on it, and `imgcompat fix` fills it in. If \
+         its config lacks it too, the verdict is unknown. HostProcess images need none: check them with \
+         `--host-process`.";
     MalformedOsVersion "malformed-os-version"
-        "An `os.version` is not of the form 10.0.BUILD or 10.0.BUILD.REVISION. containerd matches such an entry with \
-         no host."
+        "An `os.version` is not of the form 10.0.BUILD or 10.0.BUILD.REVISION."
+        "containerd matches such an entry with no host.";
     EntryConfigMismatch "entry-config-mismatch"
-        "An index entry and its config state different platforms. The entry's OS and architecture stand, and the \
-         config's Windows version. `--deep` looks at the binaries."
+        "An index entry and its config state different platforms."
+        "The entry's OS and architecture stand, and the config's Windows version. `--deep` looks at the binaries.";
     IndistinguishableEntries "indistinguishable-entries"
-        "Several index entries state the same platform, so a runtime takes the first whatever it holds."
+        "Several index entries state the same platform, so a runtime takes the first whatever it holds.";
     ImagePatchedBeyondHost "image-patched-beyond-host"
-        "The image has a later monthly update than the host. Microsoft supports this from 1809 on, yet containers \
-         have failed with 0xc0370106 until the host was patched."
+        "The image has a later monthly update than the host."
+        "Microsoft supports this from 1809 on, yet containers have failed with 0xc0370106 until the host was \
+         patched.";
     RevisionMismatch2016 "revision-mismatch-2016"
-        "Windows Server 2016 supports process isolation only where host and image have the same revision."
+        "Windows Server 2016 supports process isolation only where host and image have the same revision.";
     UnknownOsFeature "unknown-os-feature"
-        "The variant asks for an `os.features` value that no host reports. containerd 2.3 and later skip it."
+        "The variant asks for an `os.features` value that no host reports."
+        "containerd 2.3 and later skip it.";
     ArchitectureFallback "architecture-fallback"
-        "The host gets a 32-bit or lower-level variant for lack of its own. Many ARM servers cannot run 32-bit code, \
-         and containerd 2.1 and later take no such variant from an index."
+        "The host gets a 32-bit or lower-level variant for lack of its own."
+        "Many ARM servers cannot run 32-bit code, and containerd 2.1 and later take no such variant from an index.";
     ForeignLayers "foreign-layers"
-        "Some layers download from outside the registry, around any mirror. The node must reach those hosts."
+        "Some layers download from outside the registry, around any mirror."
+        "The node must reach those hosts.";
     Schema1 "schema-1"
-        "The manifest is in Docker's schema 1, which is refused from containerd 2.0 and Docker 26 on. Push the image again."
+        "The manifest is in Docker's schema 1, which is refused from containerd 2.0 and Docker 26 on."
+        "Push the image again.";
     PlatformDropped "platform-dropped"
-        "The `--baseline` image served a platform or a Windows release that this one does not."
+        "The `--baseline` image served a platform or a Windows release that this one does not.";
     PodNeedsSelector "pod-needs-selector"
-        "The pod runs on some nodes, but the scheduler may put it on one where it cannot. Add the selector or the \
-         affinity shown."
+        "The pod runs on some nodes, but the scheduler may put it on one where it cannot."
+        "Add the selector or the affinity shown.";
     PodOsMismatch "pod-os-mismatch"
-        "The pod's `spec.os.name` is not the node's OS. The scheduler ignores that field, and the kubelet rejects the \
-         pod. Add a `kubernetes.io/os` selector."
+        "The pod's `spec.os.name` is not the node's OS."
+        "The scheduler ignores that field, and the kubelet rejects the pod. Add a `kubernetes.io/os` selector.";
     PodUnschedulable "pod-unschedulable"
-        "No node matches the pod's selectors, affinity and tolerations, so its images were not judged. An error where \
-         `--upgrade` is the cause."
+        "No node matches the pod's selectors, affinity and tolerations, so its images were not judged."
+        "An error where `--upgrade` is the cause.";
     BreaksOnUpgrade "breaks-on-upgrade"
-        "The pod runs today, and would stop running after the `--upgrade`."
+        "The pod runs today, and would stop running after the `--upgrade`.";
     UnknownHost "unknown-host"
-        "A node does not report a usable Windows build. Give it the `node.kubernetes.io/windows-build` label."
+        "A node does not report a usable Windows build."
+        "Give it the `node.kubernetes.io/windows-build` label.";
     NotAnImage "not-an-image"
-        "The reference names something else, such as a Helm chart, a signature or a lone manifest. Exits 2."
+        "The reference names something else, such as a Helm chart, a signature or a lone manifest."
+        "Exits 2.";
     CheckFailed "check-failed"
-        "The image could not be read: it is missing or malformed, or the network or a login failed. Exits 2."
+        "The image could not be read: it is missing or malformed, or the network or a login failed."
+        "Exits 2.";
     RevisionNotChecked "revision-not-checked"
-        "The host was given without a revision, so the rules on patch levels were not applied."
+        "The host was given without a revision, so the rules on patch levels were not applied.";
     EndOfServicing "end-of-servicing"
-        "The Windows release of the host or of the image gets no more updates. This never fails a check."
+        "The Windows release of the host or of the image gets no more updates."
+        "This never fails a check.";
     UnlistedBuild "unlisted-build"
-        "The build is not in the table of releases, so it was judged by the general rule."
+        "The build is not in the table of releases, so it was judged by the general rule.";
     OtherRuntimeDiffers "other-runtime-differs"
-        "A runtime outside the default set would take another variant, or none. Name yours with `--runtime`."
+        "A runtime outside the default set would take another variant, or none."
+        "Name yours with `--runtime`.";
     LayersNotOpened "layers-not-opened"
-        "The verdict rests on the image's labels. `--deep` also checks the entrypoint's machine type."
+        "The verdict rests on the image's labels."
+        "`--deep` also checks the entrypoint's machine type.";
     EntrypointNotChecked "entrypoint-not-checked"
-        "`--deep` found no executable to check, so the verdict rests on the image's labels. A warning if the \
-         entrypoint is not in the image at all."
+        "`--deep` found no executable to check, so the verdict rests on the image's labels."
+        "A warning if the entrypoint is not in the image at all.";
     PartialInput "partial-input"
-        "The input is a lone index or config, and was judged on what it holds."
+        "The input is a lone index or config, and was judged on what it holds.";
     UnsupportedLayer "unsupported-layer"
-        "The runtime cannot unpack a layer, because of its compression or its media type. gzip works everywhere. A \
-         warning where it needs keys or a plugin that the host may have."
+        "The runtime cannot unpack a layer, because of its compression or its media type."
+        "gzip works everywhere. A warning where it needs keys or a plugin that the host may have.";
     MissingPlatform "missing-platform"
-        "An index entry names no platform, so runtimes take it last or skip it. `imgcompat fix` fills it in from the \
-         config. In a lone index there is no config, and the verdict is unknown."
+        "An index entry names no platform, so runtimes take it last or skip it."
+        "`imgcompat fix` fills it in from the config. In a lone index there is no config, and the verdict is \
+         unknown.";
     NotJudged "not-judged"
         "Something that was named could not be judged, such as an image outside any pod template, or a Kustomize \
-         overlay that was not rendered. `--strict` fails on it."
+         overlay that was not rendered."
+        "`--strict` fails on it.";
     Assumed "assumed"
-        "The input left something open that the verdict rests on, such as a node's architecture. The note says what \
-         was taken for it."
+        "The input left something open that the verdict rests on, such as a node's architecture."
+        "The note says what was taken for it.";
     UnresolvedImage "unresolved-image"
         "A Dockerfile, Compose file or task definition does not tell which image is meant, mostly for lack of a \
-         variable. The verdict is unknown. Set the variable, or give it with `--build-arg`."
+         variable."
+        "The verdict is unknown. Set the variable, or give it with `--build-arg`.";
     DownloadEstimate "download-estimate"
-        "Says how much of the image the nodes hold already, and how old its Windows base is. The help names a base \
-         that would make the pull smaller."
+        "Says how much of the image the nodes hold already, and how old its Windows base is."
+        "The help names a base that would make the pull smaller.";
     DownloadOverBudget "download-over-budget"
-        "The image runs, but a pull would fetch more than `--max-download` allows."
+        "The image runs, but a pull would fetch more than `--max-download` allows.";
 }
 
 impl FromStr for Code {

@@ -8,7 +8,7 @@ use serde_saphyr::budget::BudgetBreach;
 use serde_saphyr::granit_parser::ErrorKind;
 
 use super::packed::Packed;
-use super::visitors::{JsonDocument, MAX_COUNT, TOO_MANY, YamlDocument};
+use super::visitors::{HAS_TOO_MANY, JsonDocument, MAX_COUNT, TOO_MANY, YamlDocument};
 use crate::text::{decode_borrowed, excerpt, size, without_colours};
 use crate::{Error, limits};
 
@@ -51,6 +51,7 @@ fn documents(text: &str) -> Result<Vec<Packed>, Error> {
         strict_booleans: true,
         with_snippet: false,
     };
+    HAS_TOO_MANY.set(false);
     match serde_saphyr::from_multiple_with_options::<YamlDocument>(text, options) {
         Ok(documents) => Ok(documents.into_iter().map(|document| document.0).collect()),
         Err(error) if is_too_many(&error) => Err(too_many_values()),
@@ -65,7 +66,7 @@ fn json_documents(text: &str, as_yaml: &serde_saphyr::Error) -> Result<Vec<Packe
         match document {
             Ok(_) if documents.len() == MAX_COUNT => return Err(too_many_values()),
             Ok(document) => documents.push(document.0),
-            Err(error) if error.to_string().contains(TOO_MANY) => return Err(too_many_values()),
+            Err(_) if HAS_TOO_MANY.get() => return Err(too_many_values()),
             Err(_) => return Err(unreadable(text, as_yaml)),
         }
     }
@@ -73,8 +74,7 @@ fn json_documents(text: &str, as_yaml: &serde_saphyr::Error) -> Result<Vec<Packe
 }
 
 fn is_too_many(error: &serde_saphyr::Error) -> bool {
-    matches!(error, serde_saphyr::Error::Budget { breach: BudgetBreach::Documents { .. }, .. })
-        || error.to_string().contains(TOO_MANY)
+    matches!(error, serde_saphyr::Error::Budget { breach: BudgetBreach::Documents { .. }, .. }) || HAS_TOO_MANY.get()
 }
 
 fn too_many_values() -> Error {

@@ -37,7 +37,9 @@ impl Packed {
             Some(items) => _ = fields.insert("items".into(), items.into_value()),
             None => {}
         }
-        fields.insert("kind".into(), kind.into());
+        if !kind.is_empty() {
+            fields.insert("kind".into(), kind.into());
+        }
         Box::new(std::iter::once(fields.into()))
     }
 

@@ -21,13 +21,23 @@ const SKIPPED_KEYS: [&str; 5] =
 pub(super) const MAX_COUNT: usize = 1_000_000;
 pub(super) const TOO_MANY: &str = "it goes past the limit of 1,000,000 objects, or as many values in one";
 
+thread_local! {
+    /// Set when a count stops the parser. serde lets only text into a parser's error, and the YAML parser lets no state
+    /// into a visitor.
+    pub(super) static HAS_TOO_MANY: Cell<bool> = const { Cell::new(false) };
+}
+
 #[derive(Default)]
 struct Count(Cell<usize>);
 
 impl Count {
     fn add<E: de::Error>(&self, count: usize) -> Result<(), E> {
         self.0.update(|so_far| so_far + count);
-        if self.0.get() > MAX_COUNT { Err(E::custom(TOO_MANY)) } else { Ok(()) }
+        if self.0.get() > MAX_COUNT {
+            HAS_TOO_MANY.set(true);
+            return Err(E::custom(TOO_MANY));
+        }
+        Ok(())
     }
 }
 
