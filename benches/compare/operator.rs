@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::images::*;
-use crate::support::kubernetes::{ApiServer, Operator, admission_review, child_of, node_of, workload};
+use crate::support::kubernetes::{ApiServer, Operator, admission_review, child_of, node, workload};
 use crate::support::registry::Registry;
 use crate::{in_turns, report, seconds};
 
@@ -14,7 +14,7 @@ const WORKLOADS: usize = 10_000;
 /// With as many labels as a cloud gives them, in 50 groups.
 fn nodes(count: usize) -> Vec<Value> {
     let node = |number: usize| {
-        let mut node = node_of(&format!("node-{number}.eu-west-1.compute.test"), PLATFORMS[number % PLATFORMS.len()]);
+        let mut node = node(&format!("node-{number}.eu-west-1.compute.test"), PLATFORMS[number % PLATFORMS.len()]);
         let labels = &mut node["metadata"]["labels"];
         labels["group"] = format!("group-{}", number % 50).into();
         labels["topology.kubernetes.io/zone"] = format!("zone-{}", number % 3).into();
@@ -103,7 +103,7 @@ pub fn memory() {
     };
     let first =
         seconds(|| wait_for_all(&|operator| operator.metric(r#"workloads{state="passing"}"#) == WORKLOADS as u64));
-    server.put(&node_of("added", "linux/s390x"));
+    server.put(&node("added", "linux/s390x"));
     let again =
         seconds(|| wait_for_all(&|operator| operator.metric(r#"workloads{state="failing"}"#) == WORKLOADS as u64));
     operator.admin_page("/");

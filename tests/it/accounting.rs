@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::fleet::{node, node_list, pod};
 use crate::support::assert_has;
 use crate::support::binary::{Run, Sandbox};
 use crate::support::images::*;
+use crate::support::kubernetes::{node, node_list, pod};
 use crate::support::registry::{Act, Registry};
 
 #[test]

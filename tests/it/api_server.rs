@@ -7,48 +7,22 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 
 use crate::credentials::docker_config;
-use crate::fleet::{node, pod};
 use crate::support::RUNTIME;
-use crate::support::binary::Sandbox;
 use crate::support::images::*;
-use crate::support::registry::{Act, Registry, Reply};
+use crate::support::kubernetes::{ApiServer, NAMESPACE, node, pod};
+use crate::support::registry::Registry;
 
-/// Has one ltsc2022 node, and `objects` at the paths that end as given. Lists of `forbidden` resources get 403.
-fn api_server(objects: Vec<(&'static str, Value)>, forbidden: &'static [&str]) -> Registry {
-    let server = Registry::start();
-    server.script(move |seen| {
-        if forbidden.iter().any(|resource| seen.path.ends_with(resource)) {
-            let status = json!({"kind": "Status", "status": "Failure", "code": 403, "message": "it is forbidden"});
-            return Act::Reply(Reply(403, Vec::new(), status.to_string().into()));
-        }
-        match objects.iter().find(|(end, _)| seen.path.ends_with(end)) {
-            Some((_, answer)) => Act::json(answer.clone()),
-            None if seen.path.ends_with("/nodes") => Act::json(list(&[node("win22", LTSC2022)])),
-            None => Act::json(list(&[])),
-        }
-    });
-    server
-}
-
-fn list(items: &[Value]) -> Value {
-    json!({"kind": "List", "items": items})
-}
-
-fn sandbox_for(cluster: Value, user: Value) -> Sandbox {
-    let sandbox = Sandbox::new();
-    let context = json!({"cluster": "c", "user": "u", "namespace": "shop"});
-    let config = json!({"current-context": "x", "contexts": [{"name": "x", "context": context}],
-        "clusters": [{"name": "c", "cluster": cluster}], "users": [{"name": "u", "user": user}]});
-    sandbox.write(".kube/config", config.to_string());
-    sandbox
+/// Has one ltsc2022 node, and `objects`.
+fn api_server(objects: &[Value]) -> ApiServer {
+    ApiServer::with(&[objects, &[node("win22", LTSC2022)]].concat())
 }
 
 #[test]
 fn controllers_that_may_not_be_listed_are_reported_and_the_rest_is_judged() {
     let registry = Registry::with(&Image::of(LTSC2022));
-    let pods = list(&[pod("web", &[&registry.name("app:v1")], json!({}))]);
-    let server = api_server(vec![("/pods", pods)], &["/cronjobs"]);
-    let sandbox = sandbox_for(json!({"server": server.url()}), json!({}));
+    let server = api_server(&[pod("web", &[&registry.name("app:v1")], json!({}))]);
+    server.forbid("cronjobs");
+    let sandbox = server.sandbox();
     sandbox.imgcompat(&["check", "--cluster"]).succeeds().says(&[
         "CronJob *",
         "forbidden",
@@ -61,10 +35,10 @@ fn controllers_that_may_not_be_listed_are_reported_and_the_rest_is_judged() {
 fn a_file_gets_the_pull_secrets_of_its_service_account_in_the_contexts_namespace() {
     let registry = Registry::with(&Image::of(LTSC2022));
     registry.make_private("app", "team", "password");
-    let account = json!({"kind": "ServiceAccount", "metadata": {"namespace": "shop", "name": "web"}, "imagePullSecrets": [{"name": "login"}]});
-    let secret = json!({"data": {".dockerconfigjson": STANDARD.encode(docker_config(&registry, "team", "password").to_string())}});
-    let server = api_server(vec![("/shop/serviceaccounts", list(&[account])), ("/shop/secrets/login", secret)], &[]);
-    let sandbox = sandbox_for(json!({"server": server.url()}), json!({}));
+    let account = json!({"kind": "ServiceAccount", "metadata": {"namespace": NAMESPACE, "name": "web"}, "imagePullSecrets": [{"name": "login"}]});
+    let secret = json!({"kind": "Secret", "metadata": {"namespace": NAMESPACE, "name": "login"}, "data": {".dockerconfigjson": STANDARD.encode(docker_config(&registry, "team", "password").to_string())}});
+    let server = api_server(&[account, secret]);
+    let sandbox = server.sandbox();
     let check = |account: &str| {
         let pod = pod("web", &[&registry.name("app:v1")], json!({"serviceAccountName": account}));
         sandbox.imgcompat(&["check", "-f", &sandbox.write("pod.json", pod.to_string()), "--cluster"])
@@ -97,9 +71,10 @@ fn socks_proxy(target: String) -> String {
 
 #[test]
 fn a_kubeconfig_may_name_a_socks_proxy() {
-    let server = api_server(Vec::new(), &[]);
-    let proxy = format!("socks5://{}", socks_proxy(server.address.clone()));
-    let mut sandbox = sandbox_for(json!({"server": crate::support::binary::NOWHERE, "proxy-url": proxy}), json!({}));
+    let server = api_server(&[]);
+    let proxy = format!("socks5://{}", socks_proxy(server.url.replace("http://", "")));
+    let mut sandbox =
+        ApiServer::sandbox_for(json!({"server": crate::support::binary::NOWHERE, "proxy-url": proxy}), json!({}));
     sandbox.set("NO_PROXY", "");
     sandbox.imgcompat(&["check", &sandbox.layout("v1", &Image::of(LTSC2022)), "--cluster"]).succeeds().says(&["win22"]);
 }
@@ -107,16 +82,16 @@ fn a_kubeconfig_may_name_a_socks_proxy() {
 #[test]
 fn a_kubeconfig_may_log_in_by_oidc() {
     let token = format!("e30.{}.c2ln", URL_SAFE_NO_PAD.encode(json!({"exp": 30_000_000_000u64}).to_string()));
-    let server = api_server(Vec::new(), &[]);
+    let server = api_server(&[]);
     let user = json!({"auth-provider": {"name": "oidc", "config": {"id-token": token}}});
-    let sandbox = sandbox_for(json!({"server": server.url()}), user);
+    let sandbox = ApiServer::sandbox_for(json!({"server": server.url}), user);
     sandbox.imgcompat(&["check", &sandbox.layout("v1", &Image::of(LTSC2022)), "--cluster"]).succeeds();
-    assert_eq!(server.state().seen[0].header("authorization"), format!("Bearer {token}"));
+    assert_eq!(server.last_login(), format!("Bearer {token}"));
 }
 
 #[test]
 fn a_namespace_with_nothing_in_it_is_no_silent_pass() {
-    let sandbox = sandbox_for(json!({"server": api_server(Vec::new(), &[]).url()}), json!({}));
+    let sandbox = api_server(&[]).sandbox();
     let check = |flags: &[&str]| sandbox.imgcompat(&[&["check", "--cluster", "--namespace", "shpo"], flags].concat());
     check(&[]).succeeds().says(&["Namespace shpo", "holds no workload"]);
     check(&["--strict"]).exits(1);

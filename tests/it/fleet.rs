@@ -4,31 +4,11 @@ use serde_json::{Value, json};
 
 use crate::support::binary::{BINARY, Run, Sandbox, codes};
 use crate::support::images::*;
+use crate::support::kubernetes::{node, node_list, pod};
 use crate::support::registry::Registry;
 use crate::support::{as_powershell_saves, assert_has};
 
 const BUILD: &str = "node.kubernetes.io/windows-build";
-
-/// A Node whose kernel version tells its OS.
-pub fn node(name: &str, kernel: &str) -> Value {
-    let os = if kernel.contains('-') { "linux" } else { "windows" };
-    let mut labels = json!({"kubernetes.io/os": os, "kubernetes.io/arch": "amd64", "kubernetes.io/hostname": name});
-    if kernel.starts_with("10.0.") {
-        labels[BUILD] = kernel[..10].into();
-    }
-    let info = json!({"operatingSystem": os, "architecture": "amd64", "kernelVersion": kernel, "containerRuntimeVersion": "containerd://1.7.27"});
-    json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": labels}, "status": {"nodeInfo": info}})
-}
-
-pub fn node_list(nodes: &[Value]) -> String {
-    format!("{:#}", json!({"apiVersion": "v1", "kind": "List", "items": nodes}))
-}
-
-pub fn pod(name: &str, images: &[&str], mut spec: Value) -> Value {
-    spec["containers"] =
-        images.iter().enumerate().map(|(place, image)| json!({"name": format!("c{place}"), "image": image})).collect();
-    json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec})
-}
 
 struct Cluster {
     sandbox: Sandbox,

@@ -1,9 +1,9 @@
 //! What tells someone on call that the mirror works: readiness, metrics and the status page.
 
-use crate::fleet::{node, node_list};
 use crate::support::binary::{Mirror, NOWHERE, Sandbox};
 use crate::support::http::get;
 use crate::support::images::*;
+use crate::support::kubernetes::{node, node_list};
 use crate::support::registry::Registry;
 use crate::support::{Random, assert_has, eventually};
 

@@ -20,7 +20,7 @@ use serde_json::json;
 use crate::credentials::docker_config;
 use crate::support::binary::{Sandbox, files_in};
 use crate::support::images::*;
-use crate::support::kubernetes::{node_of, workload};
+use crate::support::kubernetes::{node, workload};
 use crate::support::registry::{Act, Auth, Registry, Reply};
 use crate::support::{RUNTIME, assert_has};
 
@@ -73,7 +73,7 @@ fn each_example_gives_its_answer() {
     assert_has(failure, &["Windows Server 2019", "built on ltsc2019 in FROM"]);
 
     let yaml = workload("Deployment", "web", &[&name], json!({})).to_string();
-    let nodes = json!([node_of("old", LTSC2019), node_of("new", LTSC2022)]).to_string();
+    let nodes = json!([node("old", LTSC2019), node("new", LTSC2022)]).to_string();
     let outcomes = RUNTIME.block_on(example::audit(&checker, yaml.as_bytes(), nodes.as_bytes())).unwrap();
     assert_has(&example::failures(&outcomes).join("\n"), &["built on Windows Server 2022", "NotIn", "10.0.17763"]);
     let patches = RUNTIME.block_on(example::patches(&checker, yaml.as_bytes())).unwrap();
@@ -218,8 +218,11 @@ fn an_image_in_fifty_namespaces_is_read_once_with_each_namespaces_own_secret() {
     registry.make_private("app", "team", "right");
     let (mut workloads, mut secrets) = (Workloads::default(), Vec::new());
     for number in 0..50 {
-        let mut pod =
-            crate::fleet::pod("web", &[&registry.name("app:v1")], json!({"imagePullSecrets": [{"name": "login"}]}));
+        let mut pod = crate::support::kubernetes::pod(
+            "web",
+            &[&registry.name("app:v1")],
+            json!({"imagePullSecrets": [{"name": "login"}]}),
+        );
         pod["metadata"]["namespace"] = format!("ns{number}").into();
         workloads.add_file("pods.json", pod.to_string().as_bytes()).unwrap();
         // Ten different texts of a good login, and two namespaces that share a bad one.

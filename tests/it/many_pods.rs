@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::fleet::{node, node_list, pod};
 use crate::support::binary::Sandbox;
 use crate::support::images::*;
+use crate::support::kubernetes::{node, node_list, pod};
 use crate::support::registry::Registry;
 
 fn sandbox() -> Sandbox {

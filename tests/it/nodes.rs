@@ -2,9 +2,9 @@
 
 use serde_json::json;
 
-use crate::fleet::{node, node_list};
 use crate::support::binary::Sandbox;
 use crate::support::images::*;
+use crate::support::kubernetes::{node, node_list};
 use crate::support::registry::Registry;
 use crate::support::{assert_has, eventually};
 

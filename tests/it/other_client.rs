@@ -59,7 +59,7 @@ fn it_pulls_through_the_mirror_cold_and_warm_and_only_with_the_right_password() 
 fn on_a_known_node_it_is_steered_like_any_runtime() {
     let (sandbox, index) = (Sandbox::new(), Image::five_variants());
     let upstream = Registry::with(&index);
-    let mut node = crate::fleet::node("win19", LTSC2019);
+    let mut node = crate::support::kubernetes::node("win19", LTSC2019);
     node["status"]["addresses"] = serde_json::json!([{"type": "InternalIP", "address": "127.0.0.1"}]);
     let mirror =
         sandbox.mirror(&upstream, &["--steer", "always", "--nodes", &sandbox.write("nodes.json", node.to_string())]);

@@ -17,7 +17,10 @@ fn a_release_that_drops_windows_fails_against_its_baseline() {
     run.says(&["baseline served Windows Server 2019", "baseline served Windows Server 2022"]);
     sandbox.imgcompat(&["check", &old, "--baseline", &new]).succeeds();
 
-    let nodes = sandbox.write("nodes.json", crate::fleet::node_list(&[crate::fleet::node("win-a", "10.0.20348.4052")]));
+    let nodes = sandbox.write(
+        "nodes.json",
+        crate::support::kubernetes::node_list(&[crate::support::kubernetes::node("win-a", "10.0.20348.4052")]),
+    );
     let output =
         sandbox.imgcompat(&["check", &new, "--baseline", &old, "--nodes", &nodes, "--format", "json"]).exits(1).json();
     assert_eq!(

@@ -3,9 +3,8 @@
 use serde_json::{Value, json};
 
 use super::rig::*;
-use crate::fleet::pod;
 use crate::support::images::*;
-use crate::support::kubernetes::{ApiServer, child_of, node_of, workload};
+use crate::support::kubernetes::{ApiServer, child_of, node, pod, workload};
 use crate::support::registry::{Act, Registry};
 use crate::support::{assert_has, eventually};
 
@@ -61,17 +60,17 @@ fn a_tag_that_loses_a_platform_raises_one_event_and_the_metric_until_it_is_mende
 
 #[test]
 fn a_new_pool_or_a_changed_workload_is_judged_at_once() {
-    let rig = Rig::with(&[node_of("amd", "linux/amd64")], &["--mode", "warn"]);
+    let rig = Rig::with(&[node("amd", "linux/amd64")], &["--mode", "warn"]);
     let image = rig.image("app", &["linux/amd64"]);
     rig.server.put(&workload("StatefulSet", "db", &[&image], json!({})));
     rig.operator.wait_for_workloads("passing", 1);
 
-    rig.server.put(&node_of("w22", LTSC2022));
+    rig.server.put(&node("w22", LTSC2022));
     assert_has(rig.the_event("ImageIncompatible")["message"].as_str().unwrap(), &["nodeSelector", "[os-mismatch]"]);
     let mended = workload("StatefulSet", "db", &[&image], json!({"nodeSelector": {OS: "linux"}}));
     rig.server.put(&mended);
     rig.the_event("ImageCompatible");
-    rig.server.delete(&node_of("amd", "linux/amd64"));
+    rig.server.delete(&node("amd", "linux/amd64"));
     rig.the_event("NoNodeFits");
     rig.server.delete(&mended);
     rig.operator.wait_for_workloads("unschedulable", 0);
@@ -102,7 +101,7 @@ fn pods_that_went_around_the_webhook_are_counted() {
     skipped["metadata"]["labels"] = json!({"imgcompat/skip": "true"});
     let missed = created("while-down", "shop", 2021);
     let server = ApiServer::with(&[
-        node_of("amd", "linux/amd64"),
+        node("amd", "linux/amd64"),
         created("before-the-install", "shop", 2019),
         created("excluded", "kube-system", 2021),
         skipped,
@@ -124,7 +123,7 @@ fn a_hung_registry_and_a_missing_right_hold_up_no_other_workload() {
     let hung = Registry::start();
     hung.always(Act::Hang);
     let registry = Registry::with(&Image::index_of(&["linux/amd64"]));
-    let server = ApiServer::with(&[node_of("amd", "linux/amd64")]);
+    let server = ApiServer::with(&[node("amd", "linux/amd64")]);
     server.forbid("cronjobs");
     for number in 0..300 {
         server.put(&workload("Deployment", &format!("a{number}"), &[&hung.name(&format!("app:{number}"))], json!({})));

@@ -3,15 +3,14 @@
 use serde_json::{Value, json};
 
 use super::rig::*;
-use crate::fleet::{node_list, pod};
 use crate::support::binary::Sandbox;
 use crate::support::images::*;
-use crate::support::kubernetes::{node_of, workload};
+use crate::support::kubernetes::{node, node_list, pod, workload};
 use crate::support::registry::Registry;
 
 #[test]
 fn the_printed_patch_is_the_webhooks_and_passes_the_check() {
-    let rig = Rig::with(&[mixed_nodes(), vec![tainted(node_of("apart", LTSC2022), "os", "windows")]].concat(), &[]);
+    let rig = Rig::with(&[mixed_nodes(), vec![tainted(node("apart", LTSC2022), "os", "windows")]].concat(), &[]);
     let sandbox = &rig.operator.sandbox;
     let own = json!({
         "nodeSelector": {ARCH: "amd64"},

@@ -3,10 +3,9 @@
 use serde_json::{Value, json};
 
 use super::rig::*;
-use crate::fleet::pod;
 use crate::support::Random;
 use crate::support::images::*;
-use crate::support::kubernetes::node_of;
+use crate::support::kubernetes::{node, pod};
 
 const FLEETS: u64 = 9;
 const IMAGES: usize = 16;
@@ -31,7 +30,7 @@ fn runs(variant: &str, node: &str) -> bool {
 
 fn random_node(random: &mut Random, number: usize, is_eks: bool) -> (&'static str, Value) {
     let platform = one_of(random, &PLATFORMS);
-    let mut node = node_of(&format!("n{number}"), platform);
+    let mut node = node(&format!("n{number}"), platform);
     node["metadata"]["labels"]["zone"] = one_of(random, &["a", "b"]).into();
     if is_eks {
         node["status"]["nodeInfo"]["kubeletVersion"] = "v1.33.0-eks-1".into();

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::images::*;
-use crate::support::kubernetes::{ApiServer, Operator, node_of};
+use crate::support::kubernetes::{ApiServer, Operator, node};
 use crate::support::registry::Registry;
 
 pub const OS: &str = "kubernetes.io/os";
@@ -14,7 +14,7 @@ pub const TERMS: &str = "/affinity/nodeAffinity/requiredDuringSchedulingIgnoredD
 pub fn mixed_nodes() -> Vec<Value> {
     let pools =
         [("amd", "linux/amd64"), ("arm", "linux/arm64"), ("w19", LTSC2019), ("w22", LTSC2022), ("w25", LTSC2025)];
-    pools.map(|(name, platform)| node_of(name, platform)).into()
+    pools.map(|(name, platform)| node(name, platform)).into()
 }
 
 pub struct Rig {

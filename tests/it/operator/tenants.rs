@@ -6,9 +6,8 @@ use serde_json::{Value, json};
 
 use super::rig::*;
 use crate::credentials::docker_config;
-use crate::fleet::pod;
 use crate::support::images::*;
-use crate::support::kubernetes::{ApiServer, admission_review, workload};
+use crate::support::kubernetes::{ApiServer, admission_review, pod, workload};
 use crate::support::registry::{Act, Registry, Reply};
 use crate::support::{assert_has, eventually};
 

@@ -3,9 +3,8 @@
 use serde_json::{Value, json};
 
 use super::rig::*;
-use crate::fleet::pod;
 use crate::support::images::*;
-use crate::support::kubernetes::{child_of, node_of, workload};
+use crate::support::kubernetes::{child_of, node, pod, workload};
 use crate::support::registry::{Act, Gate};
 use crate::support::{assert_has, eventually};
 
@@ -37,7 +36,7 @@ fn a_pod_is_narrowed_to_every_pool_that_runs_its_image() {
     assert_eq!(spec["nodeSelector"], json!({OS: "windows"}));
     assert_eq!((&spec["containers"], &spec["os"]), (&original["spec"]["containers"], &Value::Null));
     // An autoscaler does not know the build of an empty pool.
-    let mut empty_pool = node_of("template", LTSC2022);
+    let mut empty_pool = node("template", LTSC2022);
     empty_pool["metadata"]["labels"].as_object_mut().unwrap().remove(BUILD);
     assert!(selects(&spec, &empty_pool));
 }
@@ -133,11 +132,11 @@ fn a_daemon_set_is_patched_in_its_template_and_again_when_its_image_changes() {
 #[test]
 fn only_the_taint_of_the_pods_one_os_is_tolerated() {
     let nodes = [
-        node_of("amd", "linux/amd64"),
-        tainted(node_of("flatcar", "linux/amd64"), "os", "flatcar"),
-        tainted(node_of("gke", LTSC2022), "node.kubernetes.io/os", "windows"),
-        tainted(node_of("gpu", LTSC2022), "gpu", "yes"),
-        tainted(node_of("own", LTSC2022), "os", "Win2022"),
+        node("amd", "linux/amd64"),
+        tainted(node("flatcar", "linux/amd64"), "os", "flatcar"),
+        tainted(node("gke", LTSC2022), "node.kubernetes.io/os", "windows"),
+        tainted(node("gpu", LTSC2022), "gpu", "yes"),
+        tainted(node("own", LTSC2022), "os", "Win2022"),
     ];
     let rig = Rig::with(&nodes, &[]);
     let own = json!({"tolerations": [{"key": "other", "operator": "Exists", "tolerationSeconds": 5}]});
@@ -150,20 +149,20 @@ fn only_the_taint_of_the_pods_one_os_is_tolerated() {
 
 #[test]
 fn a_pool_at_zero_gets_its_pod_with_a_warning_even_in_deny_mode() {
-    let rig = Rig::with(&[node_of("amd", "linux/amd64")], &["--mode", "deny"]);
+    let rig = Rig::with(&[node("amd", "linux/amd64")], &["--mode", "deny"]);
     let admitted = rig.operator.webhook.create(&pod("web", &[&rig.image("app", &[LTSC2022])], json!({})));
     assert!(admitted.is_allowed);
     assert_has(&admitted.warning, &["today", "add a node for Windows Server 2022 or Windows Server 2025"]);
-    rig.server.put(&tainted(node_of("woken", LTSC2022), "os", "windows"));
+    rig.server.put(&tainted(node("woken", LTSC2022), "os", "windows"));
     assert_eq!(rig.landing(&admitted.object), "woken");
 }
 
 #[test]
 fn on_eks_a_pod_for_both_systems_always_gets_a_selector() {
-    let mut windows = node_of("w22", LTSC2022);
+    let mut windows = node("w22", LTSC2022);
     windows["status"]["allocatable"] = json!({"vpc.amazonaws.com/PrivateIPv4Address": "14"});
     windows["metadata"]["labels"]["group"] = "windows".into();
-    let rig = Rig::with(&[node_of("amd", "linux/amd64"), windows], &[]);
+    let rig = Rig::with(&[node("amd", "linux/amd64"), windows], &[]);
     let both = rig.image("both", &["linux/amd64", LTSC2022]);
     let selected = |spec: Value| {
         rig.operator.webhook.create(&pod("web", &[&both], spec)).object["spec"]["nodeSelector"][OS].take()

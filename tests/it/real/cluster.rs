@@ -6,10 +6,10 @@ use serde_json::{Value, json};
 
 use super::rig::*;
 use crate::credentials::docker_config;
-use crate::fleet::{node, pod};
 use crate::support::binary::{Run, Sandbox, codes};
 use crate::support::eventually;
 use crate::support::images::*;
+use crate::support::kubernetes::{node, pod};
 use crate::support::programs::{Daemon, certificate, free_address};
 use crate::support::registry::Registry;
 
@@ -67,7 +67,7 @@ impl ApiServer {
             .feed(
                 "kubectl",
                 &["create", "--validate=false", "--filename", "-"],
-                crate::fleet::node_list(objects).as_bytes(),
+                crate::support::kubernetes::node_list(objects).as_bytes(),
             )
             .succeeds();
     }

@@ -29,10 +29,13 @@ fn actionlint_passes_on_the_workflows() {
 #[ignore = "needs real programs"]
 fn the_git_hook_stops_a_push() {
     let (sandbox, registry) = (with_imgcompat_on_path(), Registry::with(&Image::of(V1903)));
-    sandbox.write("work/nodes.json", crate::fleet::node_list(&[crate::fleet::node("win19", LTSC2019)]));
+    sandbox.write(
+        "work/nodes.json",
+        crate::support::kubernetes::node_list(&[crate::support::kubernetes::node("win19", LTSC2019)]),
+    );
     sandbox.write(
         "work/k8s/web.json",
-        crate::fleet::pod("web", &[&registry.name("app:v1")], serde_json::json!({})).to_string(),
+        crate::support::kubernetes::pod("web", &[&registry.name("app:v1")], serde_json::json!({})).to_string(),
     );
     let set_up = format!(
         "git init -q --bare remote; cd work; git init -q; git add .; git -c user.name=test -c user.email=test@example.com commit -qm web; \

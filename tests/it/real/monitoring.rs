@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 
 use super::chart::Objects;
-use crate::fleet::{node, node_list};
 use crate::support::binary::{NOWHERE, Sandbox};
 use crate::support::http::get;
 use crate::support::images::{Image, LTSC2019};
+use crate::support::kubernetes::{node, node_list};
 use crate::support::programs::{Daemon, certificate, free_address};
 use crate::support::registry::Registry;
 use crate::support::{assert_has, eventually};

@@ -38,7 +38,7 @@ fn the_first_match_gives_an_image_its_hosts_and_flags_and_variables_beat_it() {
     assert_eq!(hosts_of(&sandbox, &["check", &old, &all]), ["10.0.17763", "10.0.20348", "linux"]);
     assert_eq!(hosts_of(&sandbox, &["push", &all, &registry.name("prod:v2-ltsc2019")]), ["10.0.17763"]);
     assert_eq!(hosts_of(&sandbox, &["assemble", &old, "--to", "oci:out:v2"]), ["10.0.20348", "linux"]);
-    sandbox.write("pod.json", crate::fleet::pod("web", &[&all], serde_json::json!({})).to_string());
+    sandbox.write("pod.json", crate::support::kubernetes::pod("web", &[&all], serde_json::json!({})).to_string());
     assert_eq!(hosts_of(&sandbox, &["check", "-f", "pod.json"]).len(), 2);
 
     assert_eq!(hosts_of(&sandbox, &["check", &old, "--host", "linux/amd64"]), ["linux"]);

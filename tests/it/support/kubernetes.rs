@@ -32,11 +32,12 @@ struct State {
     /// The resource, the type and the object of each change. Its position is its version.
     changes: Vec<(String, &'static str, Arc<str>)>,
     forbidden: Vec<&'static str>,
+    last_login: String,
 }
 
 #[derive(Clone)]
 pub struct ApiServer {
-    url: String,
+    pub url: String,
     state: Arc<Mutex<State>>,
     changed: Arc<watch::Sender<()>>,
 }
@@ -82,6 +83,11 @@ impl ApiServer {
         self.state().forbidden.push(resource);
     }
 
+    /// The `Authorization` of the last request.
+    pub fn last_login(&self) -> String {
+        self.state().last_login.clone()
+    }
+
     /// Creates or replaces it.
     pub fn put(&self, object: &Value) {
         self.change(&mut self.state(), "MODIFIED", object.clone());
@@ -112,6 +118,7 @@ impl ApiServer {
 
     async fn respond(self, request: http::Request<Incoming>) -> hyper::Result<http::Response<Body>> {
         let (head, body) = request.into_parts();
+        self.state().last_login = head.headers.get("authorization").map_or("", |value| value.to_str().unwrap()).into();
         let body: Value = serde_json::from_slice(&body.collect().await?.to_bytes()).unwrap_or_default();
         let query: BTreeMap<_, _> = url::form_urlencoded::parse(head.uri.query().unwrap_or("").as_bytes()).collect();
         let number = |name: &str| query.get(name).and_then(|text| text.parse::<usize>().ok()).unwrap_or(0);
@@ -128,24 +135,25 @@ impl ApiServer {
             ("GET", "") if query.contains_key("watch") => {
                 return Ok(http::Response::new(self.watch(resource.into(), number("resourceVersion"))));
             }
-            ("GET", "") => Ok(self.page(resource, number("continue"), number("limit"))),
+            ("GET", "") => Ok(self.page(resource, namespace, number("continue"), number("limit"))),
             (method, _) => self.read_or_write(method, (resource.into(), namespace.into(), name.into()), body),
         };
         let (status, text) = match answer {
             Ok(text) => (200, text),
             Err(code) => {
-                (code, json!({"kind": "Status", "status": "Failure", "code": code, "message": "no"}).to_string())
+                (code, json!({"kind": "Status", "status": "Failure", "code": code, "message": if code == 403 { "it is forbidden" } else { "no" }}).to_string())
             }
         };
         let body = StreamBody::new(stream::iter([Ok(Frame::data(text.into()))]).boxed());
         Ok(http::Response::builder().status(status).body(body).unwrap())
     }
 
-    fn page(&self, resource: &str, start: usize, limit: usize) -> String {
+    fn page(&self, resource: &str, namespace: &str, start: usize, limit: usize) -> String {
         let state = self.state();
         let limit = if limit == 0 { usize::MAX } else { limit };
         let from_here = state.objects.range((resource.to_owned(), String::new(), String::new())..);
         let own = from_here.take_while(|((own, ..), _)| own == resource);
+        let own = own.filter(|((_, own, _), _)| namespace.is_empty() || own == namespace);
         let items: Vec<&str> = own.skip(start).take(limit).map(|(_, json)| &**json).collect();
         let next = if items.len() == limit { (start + limit).to_string() } else { String::new() };
         let metadata = json!({"resourceVersion": state.changes.len().to_string(), "continue": next});
@@ -198,12 +206,17 @@ impl ApiServer {
 
     /// A sandbox whose kubeconfig points here.
     pub fn sandbox(&self) -> Sandbox {
+        Self::sandbox_for(json!({"server": self.url}), json!({}))
+    }
+
+    /// A sandbox whose kubeconfig has this cluster and this user.
+    pub fn sandbox_for(cluster: Value, user: Value) -> Sandbox {
         let sandbox = Sandbox::new();
         let config = json!({
             "current-context": "x",
             "contexts": [{"name": "x", "context": {"cluster": "c", "user": "u", "namespace": NAMESPACE}}],
-            "clusters": [{"name": "c", "cluster": {"server": self.url}}],
-            "users": [{"name": "u", "user": {}}],
+            "clusters": [{"name": "c", "cluster": cluster}],
+            "users": [{"name": "u", "user": user}],
         });
         sandbox.write(".kube/config", config.to_string());
         sandbox
@@ -325,13 +338,16 @@ impl Operator {
     }
 }
 
-/// A node of `platform`, which is `linux/ARCHITECTURE` or a Windows version.
-pub fn node_of(name: &str, platform: &str) -> Value {
-    let (os, architecture) = platform.split_once('/').unwrap_or(("windows", "amd64"));
+/// A node of `platform`, which is `linux/ARCHITECTURE`, a Linux kernel's version or a Windows version.
+pub fn node(name: &str, platform: &str) -> Value {
+    let (os, architecture, kernel) = match platform.split_once('/') {
+        Some((os, architecture)) => (os, architecture, "6.8.0-1"),
+        None if platform.contains('-') => ("linux", "amd64", platform),
+        None => ("windows", "amd64", platform),
+    };
     let mut labels =
         json!({"kubernetes.io/os": os, "kubernetes.io/arch": architecture, "kubernetes.io/hostname": name});
-    let kernel = if os == "windows" { platform } else { "6.8.0-1" };
-    if os == "windows" {
+    if platform.starts_with("10.0.") {
         labels["node.kubernetes.io/windows-build"] = platform[..10].into();
     }
     let info = json!({
@@ -341,6 +357,16 @@ pub fn node_of(name: &str, platform: &str) -> Value {
         "containerRuntimeVersion": "containerd://1.7.27",
     });
     json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": labels}, "status": {"nodeInfo": info}})
+}
+
+pub fn node_list(nodes: &[Value]) -> String {
+    format!("{:#}", json!({"apiVersion": "v1", "kind": "List", "items": nodes}))
+}
+
+pub fn pod(name: &str, images: &[&str], mut spec: Value) -> Value {
+    spec["containers"] =
+        images.iter().enumerate().map(|(place, image)| json!({"name": format!("c{place}"), "image": image})).collect();
+    json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec})
 }
 
 /// A Deployment, a DaemonSet or the like in the namespace `shop`. `spec` has the pod's other fields.

@@ -10,14 +10,14 @@ use crate::real::chart::CHART;
 use crate::support::assert_has;
 use crate::support::binary::Run;
 use crate::support::images::*;
-use crate::support::kubernetes::{node_of, workload};
+use crate::support::kubernetes::{node, workload};
 
 const OPERATOR: &str = "deployment/imgcompat-operator -n mirror";
 
 /// Beside the one real node, which is linux/amd64.
 fn add_nodes(cluster: &Cluster) {
     for (name, platform) in [("arm", "linux/arm64"), ("w19", LTSC2019), ("w22", LTSC2022), ("w25", LTSC2025)] {
-        let mut node = node_of(name, platform);
+        let mut node = node(name, platform);
         node["status"]["allocatable"] = json!({"cpu": "8", "memory": "32Gi", "pods": "110"});
         node["status"]["conditions"] = json!([{"type": "Ready", "status": "True"}]);
         cluster.create(&node);

@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use crate::fleet::{node, pod};
 use crate::real::rig::{PASSWORD, USER};
 use crate::support::binary::{BINARY, Run, Sandbox};
 use crate::support::images::{Image, Item, Layer, tar};
+use crate::support::kubernetes::{node, pod};
 
 const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cluster/cluster.sh");
 
