@@ -1,6 +1,6 @@
 //! The cache on a small disk of its own, which is mounted where only the mirror sees it.
 
-use super::chart::{CHART, Objects};
+use super::chart::Objects;
 use crate::cache::MIB;
 use crate::support::binary::{BINARY, Mirror, Sandbox};
 use crate::support::images::*;
@@ -89,7 +89,7 @@ fn the_cache_gives_way_to_a_neighbour_that_grows() {
 fn the_charts_volume_is_limited_to_a_little_more_than_the_cache() {
     for (size, limit) in [("10GiB", "11520Mi"), ("1.5Gi", "1946Mi"), ("500 MB", "781Mi")] {
         let objects =
-            Objects::of(CHART, &serde_json::json!({"cache": {"size": size, "persistence": {"enabled": false}}}), &[]);
+            Objects::of(&serde_json::json!({"cache": {"size": size, "persistence": {"enabled": false}}}), &[]);
         let volumes =
             objects.get("StatefulSet", "imgcompat")["spec"]["template"]["spec"]["volumes"].as_array().unwrap();
         assert_eq!(volumes.iter().find(|volume| volume["name"] == "cache").unwrap()["emptyDir"]["sizeLimit"], limit);
