@@ -18,7 +18,7 @@ use imgcompat_scanner::Checker;
 use imgcompat_scanner::definitions::{Context, Definitions};
 use imgcompat_scanner::explain::diagnose;
 use imgcompat_scanner::host::{Host, Runtime, WindowsVersion, split_hosts};
-use imgcompat_scanner::kube::{Intent, Audit, Fleet, ImageKey, Workloads, NodeList, Manifests};
+use imgcompat_scanner::kube::{Audit, Fleet, ImageKey, Intent, Manifests, NodeList, Workloads};
 use imgcompat_scanner::oci::{Digest, Reference};
 use imgcompat_scanner::registry::Client;
 use imgcompat_scanner::rules::Options;
