@@ -7,8 +7,9 @@ use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use imgcompat_common::text;
 use imgcompat_scanner::input::read_all;
-use imgcompat_scanner::{Error, ErrorKind, text};
+use imgcompat_scanner::{Error, ErrorKind};
 
 /// The most that a ConfigMap holds.
 pub(crate) const MAX_SETTINGS_BYTES: u64 = 1 << 20;

@@ -4,9 +4,9 @@ use std::io::IsTerminal;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
+use imgcompat_common::text::size;
 use imgcompat_scanner::oci::Descriptor;
 use imgcompat_scanner::source::Progress;
-use imgcompat_scanner::text::size;
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 use parking_lot::Mutex;
 

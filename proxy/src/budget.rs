@@ -4,15 +4,16 @@
 //! none has stalled, the newcomer gets a 503, and a node then goes to the upstream.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use imgcompat_scanner::{Error, ErrorKind};
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use crate::activity::Activity;
-use crate::lock;
 
 /// With the connections' own buffers and the caches in memory, this keeps the process under 512 MB.
 const MIN_TOTAL_BYTES: usize = 208 << 20;
@@ -83,7 +84,7 @@ impl Budget {
     }
 
     pub(crate) fn seat(self: &Arc<Self>, activity: Arc<Activity>) -> Seat {
-        let mut clients = lock(&self.clients);
+        let mut clients = self.clients.lock();
         clients.last_serial += 1;
         let serial = clients.last_serial;
         clients.by_serial.insert(serial, activity);
@@ -149,7 +150,7 @@ impl Budget {
     /// Closes the connection that has stalled longest, and returns whether there was one.
     pub(crate) fn hang_up_on_one(&self, wanted: Wanted) -> bool {
         let now = Instant::now();
-        let mut clients = lock(&self.clients);
+        let mut clients = self.clients.lock();
         if wanted == Wanted::Share && now < clients.next_search {
             return false;
         }
@@ -182,7 +183,7 @@ impl Drop for Share {
 
 impl Drop for Seat {
     fn drop(&mut self) {
-        lock(&self.budget.clients).by_serial.remove(&self.serial);
+        self.budget.clients.lock().by_serial.remove(&self.serial);
     }
 }
 

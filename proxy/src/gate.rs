@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
+use imgcompat_common::text::matches_pattern;
 use imgcompat_scanner::check::Checker;
 use imgcompat_scanner::kube::Fleet;
 use imgcompat_scanner::oci::Document;
 use imgcompat_scanner::report::{Policy, Status};
 use imgcompat_scanner::rules::Options;
 use imgcompat_scanner::source::Source;
-use imgcompat_scanner::text::matches_pattern;
 use imgcompat_scanner::{Error, ErrorKind};
 
 use crate::config::Config;
@@ -56,18 +56,21 @@ impl Gate {
         };
 
         let image_name = scope.name_with(":", tag);
-        let mut reasons = Vec::new();
+        let mut refusals = Vec::new();
         for outcome in &checked {
             if let Some(host) = outcome.host()
                 && Policy::default().status(outcome) != Status::Passed
             {
-                let reason = outcome.report().summary(&image_name, host);
-                let decision = Decision::Refuse(refusal(&reason));
-                self.history.add(Event::now(format!("push of {image_name}"), host, &decision, reason.clone()));
-                reasons.push(reason);
+                let report = outcome.report();
+                let refusal = Refusal::new(report, &image_name, host);
+                let decision = Decision::Refuse(refusal.clone());
+                let reason = Event::reason(report, &image_name, host);
+                self.history.add(Event::now(format!("push of {image_name}"), host, &decision, reason));
+                refusals.push(refusal);
             }
         }
-        Ok((!reasons.is_empty()).then(|| refusal(&reasons.join("; "))))
+        let reason = Vec::from_iter(refusals.iter().map(|refusal| &*refusal.reason)).join("; ").into();
+        Ok(refusals.pop().map(|last| Refusal { reason, ..last }))
     }
 
     fn is_exempt(&self, scope: &Scope, tag: &str) -> bool {
@@ -76,8 +79,4 @@ impl Gate {
             None => matches_pattern(pattern, tag),
         })
     }
-}
-
-fn refusal(reason: &str) -> Refusal {
-    Refusal { reason: reason.into(), image_build: None }
 }

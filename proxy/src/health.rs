@@ -1,13 +1,15 @@
 //! Whether this replica should be sent pulls, and what has gone wrong with its TLS.
 
 use std::net::IpAddr;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use imgcompat_common::cache::{Bounds, Cache};
 use jiff::Timestamp;
+use parking_lot::Mutex;
 
-use crate::lock;
 use crate::metrics::Metrics;
 use crate::nodes::{Nodes, Watch};
 
@@ -52,13 +54,12 @@ pub(crate) struct Health {
     certificate_expiry: Mutex<Option<Timestamp>>,
     client_ca_fault: Mutex<Option<String>>,
     last_failed_handshake: Mutex<Option<FailedHandshake>>,
-    logged_clients: moka::sync::Cache<(IpAddr, HandshakeFault), ()>,
+    logged_clients: Cache<(IpAddr, HandshakeFault), ()>,
 }
 
 impl Health {
     pub(crate) fn new(nodes: &Arc<Nodes>, metrics: &Arc<Metrics>) -> Self {
-        let logged_clients =
-            moka::sync::Cache::builder().max_capacity(MAX_LOGGED_CLIENTS).time_to_live(LOG_CLIENT_EVERY);
+        let logged_clients = Cache::new(Bounds::of(MAX_LOGGED_CLIENTS).lifetime(LOG_CLIENT_EVERY));
         Self {
             started: Timestamp::now(),
             since_start: Instant::now(),
@@ -68,7 +69,7 @@ impl Health {
             certificate_expiry: Mutex::default(),
             client_ca_fault: Mutex::default(),
             last_failed_handshake: Mutex::default(),
-            logged_clients: logged_clients.build(),
+            logged_clients,
         }
     }
 
@@ -91,32 +92,31 @@ impl Health {
     }
 
     pub(crate) fn certificate_expiry(&self) -> Option<Timestamp> {
-        *lock(&self.certificate_expiry)
+        *self.certificate_expiry.lock()
     }
 
     pub(crate) fn set_certificate_expiry(&self, expiry: Option<Timestamp>) {
-        *lock(&self.certificate_expiry) = expiry;
+        *self.certificate_expiry.lock() = expiry;
         self.metrics.certificate_expiry.set(expiry.map_or(0, Timestamp::as_second));
     }
 
     pub(crate) fn client_ca_fault(&self) -> Option<String> {
-        lock(&self.client_ca_fault).clone()
+        self.client_ca_fault.lock().clone()
     }
 
     pub(crate) fn set_client_ca_fault(&self, fault: Option<String>) {
-        *lock(&self.client_ca_fault) = fault;
+        *self.client_ca_fault.lock() = fault;
     }
 
     pub(crate) fn last_failed_handshake(&self) -> Option<FailedHandshake> {
-        lock(&self.last_failed_handshake).clone()
+        self.last_failed_handshake.lock().clone()
     }
 
     pub(crate) fn note_failed_handshake(&self, client: IpAddr, fault: HandshakeFault, reason: String) {
         self.metrics.handshake_failures.count(fault.label());
-        let log_entry = self.logged_clients.entry((client, fault)).or_insert(());
-        if log_entry.is_fresh() {
+        self.logged_clients.get_with((client, fault), || {
             tracing::warn!(%client, reason, "a TLS handshake failed, so this client's pulls go around the mirror");
-        }
-        *lock(&self.last_failed_handshake) = Some(FailedHandshake { time: Timestamp::now(), client, reason });
+        });
+        *self.last_failed_handshake.lock() = Some(FailedHandshake { time: Timestamp::now(), client, reason });
     }
 }

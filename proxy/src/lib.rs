@@ -38,8 +38,3 @@ mod watched;
 pub use cache::{CacheFolder, Usage};
 pub use config::{ByteSize, Clients, Config, Interval, Network, NodeRange, Steer, Tls, UpstreamConfig};
 pub use server::Server;
-
-/// A poisoned lock only means that some request panicked. What it guards is still whole.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}

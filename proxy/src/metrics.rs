@@ -179,9 +179,6 @@ impl Metrics {
 
     pub(crate) fn encode(&self) -> String {
         self.saved_bytes();
-        let mut text = String::new();
-        // Writing to a string cannot fail.
-        prometheus_client::encoding::text::encode(&mut text, &self.registry).ok();
-        text
+        imgcompat_common::admin::encode(&self.registry)
     }
 }

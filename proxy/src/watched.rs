@@ -1,12 +1,11 @@
 use std::fs::Metadata;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use imgcompat_scanner::Error;
 use imgcompat_scanner::input::read_file;
-
-use crate::lock;
+use parking_lot::Mutex;
 
 type Load<T> = Box<dyn Fn() -> Result<T, Error> + Send + Sync>;
 
@@ -72,24 +71,24 @@ impl<T> Watched<T> {
     }
 
     pub(crate) fn get(&self) -> Arc<T> {
-        Arc::clone(&lock(&self.value))
+        Arc::clone(&self.value.lock())
     }
 
     /// Why the files are unusable, if they are.
     pub(crate) fn fault(&self) -> Option<String> {
-        lock(&self.fault).clone()
+        self.fault.lock().clone()
     }
 
     /// Returns whether the value is a new one. Blocks.
     pub(crate) fn refresh(&self) -> bool {
         let now = stamps(&self.paths);
-        let has_changed = std::mem::replace(&mut *lock(&self.stamps), now.clone()) != now;
+        let has_changed = std::mem::replace(&mut *self.stamps.lock(), now.clone()) != now;
         // A failure may have been ours, such as a lack of descriptors, and then no change of the file ends it.
         if !has_changed && self.fault().is_none() {
             return false;
         }
         let loaded = (self.load)();
-        *lock(&self.fault) = loaded.as_ref().err().map(Error::to_string);
+        *self.fault.lock() = loaded.as_ref().err().map(Error::to_string);
         let value = match (loaded, &self.unusable) {
             (Ok(value), _) => {
                 tracing::info!(files = ?self.paths, "read changed files");
@@ -105,7 +104,7 @@ impl<T> Watched<T> {
                 nothing()
             }
         };
-        *lock(&self.value) = Arc::new(value);
+        *self.value.lock() = Arc::new(value);
         true
     }
 }

@@ -53,7 +53,7 @@ mod yaml;
 pub use check::Checker;
 pub use error::{Error, ErrorKind};
 pub use host::Host;
-pub use imgcompat_common::text;
+use imgcompat_common::text;
 pub use kube::Fleet;
 pub use oci::Reference;
 pub use report::{Code, Finding, Outcome, Policy, Report};

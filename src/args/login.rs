@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
+use imgcompat_common::text;
+use imgcompat_scanner::Error;
 use imgcompat_scanner::publish::Destination;
 use imgcompat_scanner::registry::{Client, Credential, Keychain};
 use imgcompat_scanner::source::Location;
-use imgcompat_scanner::{Error, text};
 
 use crate::config::Settings;
 use crate::input::{read, usage};

@@ -1,7 +1,7 @@
+use imgcompat_common::text::printable;
 use imgcompat_scanner::Error;
 use imgcompat_scanner::registry::Client;
 use imgcompat_scanner::source::{Location, Source};
-use imgcompat_scanner::text::printable;
 
 use super::release::{Release, ReleaseArgs};
 use crate::args::hosts::note_hosts_among_images;

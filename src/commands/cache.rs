@@ -1,8 +1,8 @@
 use std::path::{Path, PathBuf};
 
+use imgcompat_common::text::{printable, size};
 use imgcompat_proxy::{ByteSize, CacheFolder, Usage};
 use imgcompat_scanner::Error;
-use imgcompat_scanner::text::{printable, size};
 
 use crate::config::Settings;
 use crate::input::usage;

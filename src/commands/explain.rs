@@ -1,9 +1,9 @@
 use std::path::Path;
 
+use imgcompat_common::text::{closest, printable};
 use imgcompat_scanner::explain::{Diagnosis, diagnose};
 use imgcompat_scanner::host::{Edition, RELEASES, Release};
 use imgcompat_scanner::report::Code;
-use imgcompat_scanner::text::{closest, printable};
 use imgcompat_scanner::{Error, rules};
 
 use crate::config::Settings;

@@ -1,9 +1,9 @@
+use imgcompat_common::text::printable;
 use imgcompat_scanner::Error;
 use imgcompat_scanner::kube::Fleet;
 use imgcompat_scanner::registry::Client;
 use imgcompat_scanner::report::Policy;
 use imgcompat_scanner::source::{Depth, Location, Source};
-use imgcompat_scanner::text::printable;
 
 use super::release::WriteArgs;
 use crate::args::hosts::HostArgs;

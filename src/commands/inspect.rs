@@ -1,12 +1,12 @@
 use std::collections::BTreeSet;
 
+use imgcompat_common::text::{printable, size};
 use imgcompat_scanner::Error;
 use imgcompat_scanner::host::Isolation;
 use imgcompat_scanner::oci::{Digest, Platform};
 use imgcompat_scanner::publish::Attachment;
 use imgcompat_scanner::rules::Variant;
 use imgcompat_scanner::source::{Depth, Source};
-use imgcompat_scanner::text::{printable, size};
 use serde::Serialize;
 use serde_json::json;
 

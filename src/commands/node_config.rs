@@ -1,9 +1,10 @@
 use std::path::{Path, PathBuf};
 
+use imgcompat_common::text;
 use imgcompat_proxy::UpstreamConfig;
+use imgcompat_scanner::Error;
 use imgcompat_scanner::host::{Host, Isolation, System};
 use imgcompat_scanner::registry::Registry;
-use imgcompat_scanner::{Error, text};
 
 use crate::config::Settings;
 use crate::input::usage;

@@ -1,7 +1,7 @@
+use imgcompat_common::text::size;
 use imgcompat_scanner::host::Host;
 use imgcompat_scanner::oci::Reference;
 use imgcompat_scanner::registry::Client;
-use imgcompat_scanner::text::size;
 use imgcompat_scanner::{Error, ErrorKind, check};
 
 use crate::args::hosts::HostArgs;

@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
+use imgcompat_common::text::closest;
 use imgcompat_scanner::Error;
 use imgcompat_scanner::host::{HostReading, RELEASES, Runtime, split_hosts};
-use imgcompat_scanner::text::closest;
 
 use crate::input::usage;
 

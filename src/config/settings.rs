@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
-use imgcompat_scanner::{Error, registry, text};
+use imgcompat_common::text;
+use imgcompat_scanner::{Error, registry};
 use serde::Deserialize;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};

@@ -4,7 +4,7 @@ use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use imgcompat_scanner::text::size;
+use imgcompat_common::text::size;
 use imgcompat_scanner::{Error, ErrorKind};
 use serde_json::json;
 

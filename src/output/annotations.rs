@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::HashSet;
 use std::io::{self, Write};
 
-use imgcompat_scanner::text::printable;
+use imgcompat_common::text::printable;
 
 use super::checkout::{Checkout, Place};
 use super::describe;

@@ -2,9 +2,9 @@
 
 use std::collections::HashSet;
 
+use imgcompat_common::text::{printable, size};
 use imgcompat_scanner::oci::Platform;
 use imgcompat_scanner::report::{Code, Finding, NODES_NAMED, Outcome, Severity, Workload};
-use imgcompat_scanner::text::{printable, size};
 
 /// An audit has too many results to list. The other files of `-f` have a few.
 pub(super) fn is_of_audit(outcome: &Outcome) -> bool {

@@ -1,6 +1,6 @@
 use std::io::{self, Write};
 
-use imgcompat_scanner::text::escape_markup;
+use imgcompat_common::text::escape_markup;
 
 use super::{Outcome, Policy, PushOutcome, Pushed, Run, Status, describe};
 

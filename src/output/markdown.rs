@@ -1,8 +1,8 @@
 use std::collections::HashMap;
 use std::io::{self, Write};
 
+use imgcompat_common::text::printable;
 use imgcompat_scanner::report::{Code, Finding, Severity};
-use imgcompat_scanner::text::printable;
 
 use super::describe::{self, noteworthy};
 use super::groups::groups;

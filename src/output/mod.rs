@@ -22,10 +22,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use anstyle::{AnsiColor, Style};
 use console::Term;
-pub(crate) use imgcompat_scanner::report::{Outcome, Policy, Status};
-use imgcompat_scanner::text::printable;
+use imgcompat_common::text::printable;
 use imgcompat_scanner::{Error, ErrorKind};
 use lines::EditedLines;
+
+pub(crate) use imgcompat_scanner::report::{Outcome, Policy, Status};
 pub(crate) use pushed::{PushOutcome, Pushed};
 pub(crate) use run::{Detail, Run};
 pub(crate) use safe_json::json_text;

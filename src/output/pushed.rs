@@ -1,8 +1,8 @@
 //! What became of an image that was to be written.
 
+use imgcompat_common::text::printable;
 use imgcompat_scanner::Error;
 use imgcompat_scanner::oci::Digest;
-use imgcompat_scanner::text::printable;
 use serde::{Serialize, Serializer};
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use imgcompat_scanner::text::printable;
+use imgcompat_common::text::printable;
 
 use super::lines::EditedLines;
 

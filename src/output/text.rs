@@ -2,8 +2,8 @@ use std::collections::{BTreeSet, HashSet};
 use std::io::{self, Write};
 
 use anstyle::Style;
+use imgcompat_common::text::printable;
 use imgcompat_scanner::report::{Choice, Code, Finding, Severity, Verdict};
-use imgcompat_scanner::text::printable;
 
 use super::describe::{self, noteworthy, variant_name};
 use super::groups::{Group, groups};

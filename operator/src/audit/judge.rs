@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use imgcompat_common::text::printable;
 use imgcompat_scanner::kube::{Audit, Fleet, ImageKey, Images, ObjectName, PodSpec, Prospect, Workloads};
 use imgcompat_scanner::report::{Code, Outcome, Verdict};
 use imgcompat_scanner::rules::Options;
-use imgcompat_scanner::text::printable;
 
 use super::report::{Judged, State};
 use crate::app::App;

@@ -4,10 +4,11 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use imgcompat_common::cache::{Bounds, Cache};
+use imgcompat_common::text;
 use imgcompat_scanner::Error;
 use imgcompat_scanner::oci::Digest;
 use imgcompat_scanner::registry::Credential;
-use imgcompat_scanner::text;
 use tokio::sync::Semaphore;
 
 use super::seal::Sealer;
@@ -40,7 +41,7 @@ pub(crate) struct Admission {
     tokens: Option<Watched<HashSet<Digest>>>,
     accounts: Option<Watched<Accounts>>,
     /// bcrypt is slow by design: right passwords are remembered, and wrong ones get one core at most.
-    verified: moka::sync::Cache<(String, String), ()>,
+    verified: Cache<(String, String), ()>,
     verifying: Arc<Semaphore>,
 }
 
@@ -62,7 +63,7 @@ impl Admission {
             allow: clients.allow.clone(),
             tokens: clients.token_file.as_deref().map(watch_tokens).transpose()?,
             accounts: clients.htpasswd.as_deref().map(watch_accounts).transpose()?,
-            verified: moka::sync::Cache::builder().max_capacity(1024).time_to_idle(Duration::from_secs(3600)).build(),
+            verified: Cache::new(Bounds::of(1024).max_idle(Duration::from_secs(3600))),
             verifying: Arc::new(Semaphore::new(1)),
         })
     }

@@ -6,9 +6,10 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http::{HeaderName, Method, StatusCode, header};
+use imgcompat_common::cache::{Bounds, Cache};
+use imgcompat_common::text::size;
 use imgcompat_scanner::oci::{Digest, Version, media_type};
 use imgcompat_scanner::registry::{self, Repository, Request};
-use imgcompat_scanner::text::size;
 use imgcompat_scanner::{Error, ErrorKind};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -34,7 +35,7 @@ const UPSTREAMS_LINK: &str = "paged-upstream";
 pub(super) struct Listings {
     silence_limit: Duration,
     turns: Arc<Semaphore>,
-    turns_by_repository: moka::sync::Cache<Arc<str>, Arc<Semaphore>>,
+    turns_by_repository: Cache<Arc<str>, Arc<Semaphore>>,
 }
 
 struct Page {
@@ -52,14 +53,10 @@ impl AsRef<[u8]> for Page {
 
 impl Listings {
     pub(super) fn new(silence_limit: Duration) -> Self {
-        let lru = moka::policy::EvictionPolicy::lru();
         Self {
             silence_limit,
             turns: Arc::new(Semaphore::new(MAX_LARGE_LISTINGS)),
-            turns_by_repository: moka::sync::Cache::builder()
-                .max_capacity(MAX_REPOSITORIES)
-                .eviction_policy(lru)
-                .build(),
+            turns_by_repository: Cache::new(Bounds::of(MAX_REPOSITORIES).lru()),
         }
     }
 

@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 
 use futures_util::TryStreamExt;
 use http::{HeaderName, Method, StatusCode, header};
+use imgcompat_common::text::size;
 use imgcompat_scanner::oci::{Digest, Document, Version};
 use imgcompat_scanner::registry::{self, ByteStream, Request};
-use imgcompat_scanner::text::size;
 use imgcompat_scanner::{Error, ErrorKind, limits};
 use url::Url;
 

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::{StatusCode, header};
+use imgcompat_common::cache::{Bounds, Cache};
 use imgcompat_scanner::host::{Edition, Release};
 use imgcompat_scanner::oci::{Digest, media_type};
 
@@ -21,11 +22,11 @@ use crate::nodes::Asker;
 const MARK: &str = "000000000000000000000403";
 const MAX_REASONS: u64 = 4096;
 
-pub(super) struct Refusals(moka::sync::Cache<Digest, Arc<str>>);
+pub(super) struct Refusals(Cache<Digest, Arc<str>>);
 
 impl Refusals {
     pub(super) fn new() -> Self {
-        Self(moka::sync::Cache::builder().max_capacity(MAX_REASONS).time_to_idle(Duration::from_secs(600)).build())
+        Self(Cache::new(Bounds::of(MAX_REASONS).max_idle(Duration::from_secs(600))))
     }
 
     pub(super) fn refuse(&self, call: &Call<'_>, refusal: &Refusal) -> Answer {
@@ -35,7 +36,7 @@ impl Refusals {
         let Some(digest) = digest.ok().filter(|_| call.is_head() && call.user_agent().contains("containerd")) else {
             return Err(denied(&refusal.reason));
         };
-        self.0.insert(digest.clone(), Arc::clone(&refusal.reason));
+        self.0.insert(digest.clone(), Arc::clone(&refusal.without_image));
         let response = Response::empty(StatusCode::OK).with(CONTENT_DIGEST, digest.as_str());
         Ok(response
             .with(header::CONTENT_TYPE, media_type::OCI_MANIFEST)
@@ -46,7 +47,7 @@ impl Refusals {
     pub(super) fn behind(&self, digest: &Digest, asker: Option<&Asker>) -> Option<Failure> {
         let build = u32::from_str_radix(digest.hex().strip_prefix(MARK)?.get(..8)?, 16).ok()?;
         if let Some(reason) = self.0.get(digest) {
-            return Some(in_pod_event(without_image_name(&reason)));
+            return Some(in_pod_event(&reason));
         }
         let node = asker.map_or("this node".into(), |asker| asker.host.name());
         let built_on = Release::find(build, Edition::Server)
@@ -54,11 +55,6 @@ impl Refusals {
             .unwrap_or_default();
         Some(in_pod_event(&format!("does not run on {node}{built_on}. `imgcompat check` tells the fix")))
     }
-}
-
-/// The kubelet and containerd have both named the image by the time that our reason starts.
-fn without_image_name(reason: &str) -> &str {
-    reason.split_once(' ').map_or(reason, |(_, rest)| rest)
 }
 
 /// containerd prints the reason phrase and then the body of a failed GET, so the reason stands in the body alone.

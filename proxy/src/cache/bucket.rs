@@ -4,7 +4,7 @@
 
 use std::fs::File;
 use std::ops::Range;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
@@ -12,6 +12,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use imgcompat_scanner::oci::Digest;
 use imgcompat_scanner::registry::ByteStream;
 use imgcompat_scanner::{Error, ErrorKind};
+use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout};
 use tokio_util::task::TaskTracker;
@@ -22,7 +23,6 @@ use super::cloud::open as open_storage;
 use super::file::FileRange;
 use super::storage::Storage;
 use super::store::Store;
-use crate::lock;
 use crate::metrics::Metrics;
 use crate::tasks::Tasks;
 
@@ -109,13 +109,13 @@ impl Bucket {
         self.report(error);
         // One damaged object says nothing about the others.
         if error.kind() != ErrorKind::Invalid {
-            *lock(&self.resting_until) = Instant::now() + REST;
+            *self.resting_until.lock() = Instant::now() + REST;
         }
     }
 
     /// For what a client is waiting on.
     async fn quickly<T>(&self, operation: impl Future<Output = Result<T, Error>>) -> Option<T> {
-        if Instant::now() < *lock(&self.resting_until) {
+        if Instant::now() < *self.resting_until.lock() {
             return None;
         }
         let outcome = timeout(LOOKUP_TIMEOUT, operation).await.unwrap_or_else(|_| Err(too_slow()));

@@ -4,13 +4,13 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 
 use imgcompat_scanner::{Error, ErrorKind};
+use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::folder::{CacheFolder, private_file};
-use crate::lock;
 
 const SECRET_BYTES: usize = 32;
 
@@ -71,7 +71,7 @@ impl Claim {
 
     /// Puts back the lock, the private folders and the secret, if they are gone.
     pub(crate) fn restore(&self) {
-        let mut lock_file = lock(&self.lock_file);
+        let mut lock_file = self.lock_file.lock();
         if !self.folder.lock_path().exists()
             && let Ok(new) = self.folder.lock()
         {

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, StreamExt, TryStreamExt};
+use imgcompat_common::text::root_cause;
 use imgcompat_scanner::registry::ByteStream;
-use imgcompat_scanner::text::root_cause;
 use imgcompat_scanner::{Error, ErrorKind};
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
 use object_store::azure::{AzureConfigKey, MicrosoftAzureBuilder};

@@ -19,7 +19,6 @@ use super::setbacks::Setbacks;
 use super::store::Store;
 use super::transfer::{Fault, MAX_CONNECTIONS, RangeReader, Split, Transfer};
 use crate::budget::Budget;
-use crate::lock;
 use crate::metrics::Metrics;
 use crate::tasks::Tasks;
 use crate::upstream::{BlobBody, BlobReader, BlobSource, Probe, evidence};
@@ -176,7 +175,7 @@ impl Job {
                 self.try_sources(transfer, [Source::Upstream(Some(Box::new(body)))], publish).await
             }
             Err(cause) if publish != Publish::OnceVerified || body.buffered_whole().is_some() => {
-                *lock(&self.download.spare_body) = Some(body);
+                *self.download.spare_body.lock() = Some(body);
                 self.uncached(size, &cause)
             }
             // Clients will get a second download, but one that has come right once can be expected to again.

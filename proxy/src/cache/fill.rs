@@ -2,18 +2,18 @@
 
 use std::fs::File;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use futures_util::TryStreamExt;
 use imgcompat_scanner::oci::Digest;
 use imgcompat_scanner::{Error, ErrorKind};
+use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::file::FileRange;
 use super::outcome::CacheOutcome;
-use crate::lock;
 use crate::upstream::{BlobBody, BlobSource, Probe, SAMPLE_BYTES};
 
 /// On whose behalf a download runs. Its failures are the owner's, and nobody else's.
@@ -193,7 +193,7 @@ impl Fill {
 
     pub(super) fn take_spare_body(&self, owner: &Owner) -> Option<BlobBody> {
         let download = self.download.as_ref()?;
-        if download.owner == *owner { lock(&download.spare_body).take() } else { None }
+        if download.owner == *owner { download.spare_body.lock().take() } else { None }
     }
 }
 

@@ -1,11 +1,12 @@
 //! Finds a blob on disk or on its way, or starts its download. A download outlives its clients.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use imgcompat_scanner::Error;
 use imgcompat_scanner::oci::Digest;
+use parking_lot::Mutex;
 use tokio::time::timeout;
 
 use super::bucket::{Bucket, BucketBlob};
@@ -15,7 +16,6 @@ use super::follow::Follower;
 use super::integrity::Integrity;
 use super::store::Store;
 use crate::budget::Budget;
-use crate::lock;
 use crate::metrics::Metrics;
 use crate::tasks::Tasks;
 use crate::upstream::BlobSource;
@@ -64,7 +64,7 @@ impl Cache {
 
     /// The digest, readable bytes and size of each fill.
     pub(crate) fn progress(&self) -> Vec<(Digest, u64, u64)> {
-        let running = lock(&self.running);
+        let running = self.running.lock();
         let fills = running.iter().flat_map(|(digest, fills)| fills.iter().map(move |fill| (digest, fill)));
         fills.map(|(digest, fill)| (digest.clone(), fill.readable(), fill.size().unwrap_or(fill.readable()))).collect()
     }
@@ -82,7 +82,7 @@ impl Cache {
     /// The download that has come furthest. A flowing one of `owner`'s own goes before all.
     fn running_fill(&self, digest: &Digest, owner: Option<&Owner>) -> Option<Fill> {
         let is_own = |fill: &Fill| owner.is_some_and(|owner| fill.is_owned_by(owner));
-        let running = lock(&self.running);
+        let running = self.running.lock();
         running.get(digest)?.iter().max_by_key(|fill| (fill.readable() > 0, is_own(fill), fill.readable())).cloned()
     }
 
@@ -94,7 +94,7 @@ impl Cache {
                 || resources.store.touch(digest).is_some()
                 || resources.setbacks.is_paused(digest)
         };
-        if is_local(&lock(&self.running)) {
+        if is_local(&self.running.lock()) {
             return Lookup::AtHand(Stock(None));
         }
         if let Some(bucket) = &resources.bucket
@@ -103,7 +103,7 @@ impl Cache {
         {
             return Lookup::AtHand(Stock(Some(blob)));
         }
-        let mut running = lock(&self.running);
+        let mut running = self.running.lock();
         if is_local(&running) {
             return Lookup::AtHand(Stock(None));
         }
@@ -143,7 +143,7 @@ impl Cache {
 
     fn join_or_borrow(&self, stock: Stock, upstream: &BlobSource, owner: &Owner) -> Option<Fill> {
         let digest = &upstream.digest;
-        let mut running = lock(&self.running);
+        let mut running = self.running.lock();
         if let Some(fill) = running.get(digest).and_then(|fills| fills.last()) {
             return Some(fill.clone());
         }
@@ -164,7 +164,7 @@ impl Cache {
         let is_alive = |download: &Arc<Download>| {
             download.first_answer.get().is_some() || download.started.elapsed() < REQUEST_AGAIN_AFTER
         };
-        let mut running = lock(&self.running);
+        let mut running = self.running.lock();
         let mut fills = running.get(&upstream.digest).into_iter().flatten();
         match fills.find(|fill| fill.is_own_request_of(owner) && fill.download.as_ref().is_some_and(is_alive)) {
             Some(fill) => fill.clone(),
@@ -215,7 +215,7 @@ struct Listing {
 
 impl Drop for Listing {
     fn drop(&mut self) {
-        let mut running = lock(&self.running);
+        let mut running = self.running.lock();
         if let Some(fills) = running.get_mut(&self.digest) {
             fills.retain(|fill| !fill.state.same_channel(&self.fill.state));
             if fills.is_empty() {

@@ -1,18 +1,18 @@
 //! Hashes cached files again. A node that is sent a damaged layer fails its pull, and never tries the upstream.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 use imgcompat_scanner::oci::Digest;
+use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout};
 
 use super::file::hash;
 use super::store::{Object, QUICK_BYTES, Standing, Store};
-use crate::lock;
 use crate::tasks::Tasks;
 
 /// A second request for a file that is being checked may be the retry of a pull that the file has failed.
@@ -55,7 +55,7 @@ impl Integrity {
         let object = Arc::new(self.tasks.blocking(move || store.get(&wanted)).await.ok()??);
         let must_wait = object.standing == Standing::Unknown || object.size <= QUICK_BYTES;
 
-        let running = lock(&self.running).get(digest).cloned();
+        let running = self.running.lock().get(digest).cloned();
         let is_whole = match running {
             Some(check) if must_wait => check.await,
             Some(check) => timeout(RETRY_WAIT, check).await.unwrap_or(true),
@@ -73,7 +73,7 @@ impl Integrity {
             let task = self.tasks.spawn(Arc::clone(self).check(digest.clone(), Arc::clone(object)));
             task.map(|ended| matches!(ended, Ok(Some(true)))).boxed().shared()
         };
-        lock(&self.running).entry(digest.clone()).or_insert_with(start).clone()
+        self.running.lock().entry(digest.clone()).or_insert_with(start).clone()
     }
 
     async fn check(self: Arc<Self>, digest: Digest, object: Arc<Object>) -> bool {
@@ -94,16 +94,16 @@ impl Integrity {
             (false, _) => store.reject(&checked, &object),
         };
         self.tasks.blocking(conclude).await.ok();
-        lock(&self.running).remove(&digest);
+        self.running.lock().remove(&digest);
         is_whole
     }
 
     fn has_budget(&self) -> bool {
-        *lock(&self.spent_until) < Instant::now() + MAX_SAVED_BUDGET * BUDGET_SHARE
+        *self.spent_until.lock() < Instant::now() + MAX_SAVED_BUDGET * BUDGET_SHARE
     }
 
     fn spend(&self, time: Duration) {
-        let mut spent_until = lock(&self.spent_until);
+        let mut spent_until = self.spent_until.lock();
         *spent_until = (*spent_until).max(Instant::now()) + time * BUDGET_SHARE;
     }
 }

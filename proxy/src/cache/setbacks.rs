@@ -1,15 +1,16 @@
 //! What is remembered of downloads that failed, so that the next one does better.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
+use imgcompat_common::cache::{Bounds, Cache};
 use imgcompat_scanner::oci::Digest;
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::fill::Owner;
 use super::transfer::Transfer;
-use crate::lock;
 
 const MEMORY: Duration = Duration::from_secs(600);
 const MAX_PAUSED: usize = 32;
@@ -25,12 +26,12 @@ pub(super) struct Setbacks {
     /// Downloads that broke off, the oldest first. The next fill goes on from there.
     paused: Mutex<VecDeque<Paused>>,
     /// Blobs that a repository has sent wrong. None of such a blob is sent on until all of it has verified.
-    suspects: moka::sync::Cache<(Digest, Arc<str>), ()>,
+    suspects: Cache<(Digest, Arc<str>), ()>,
 }
 
 impl Setbacks {
     pub(super) fn new() -> Self {
-        let suspects = moka::sync::Cache::builder().max_capacity(MAX_SUSPECTS).time_to_idle(MEMORY).build();
+        let suspects = Cache::new(Bounds::of(MAX_SUSPECTS).max_idle(MEMORY));
         Self { paused: Mutex::default(), suspects }
     }
 
@@ -43,32 +44,32 @@ impl Setbacks {
     }
 
     pub(super) fn clear_suspicion(&self, digest: &Digest, owner: &Owner) {
-        self.suspects.invalidate(&(digest.clone(), owner.topic.clone()));
+        self.suspects.remove(&(digest.clone(), owner.topic.clone()));
     }
 
     pub(super) fn pause(&self, digest: Digest, transfer: Transfer) {
-        lock(&self.paused).push_back(Paused { digest, since: Instant::now(), transfer });
+        self.paused.lock().push_back(Paused { digest, since: Instant::now(), transfer });
     }
 
     pub(super) fn is_paused(&self, digest: &Digest) -> bool {
-        lock(&self.paused).iter().any(|paused| paused.digest == *digest)
+        self.paused.lock().iter().any(|paused| paused.digest == *digest)
     }
 
     pub(super) fn resume(&self, digest: &Digest) -> Option<Transfer> {
-        let mut paused = lock(&self.paused);
+        let mut paused = self.paused.lock();
         let index = paused.iter().position(|paused| paused.digest == *digest)?;
         Some(paused.remove(index)?.transfer)
     }
 
     /// Frees the room that paused downloads take, and returns how many there were. Blocks.
     pub(super) fn drop_paused(&self) -> usize {
-        let paused = std::mem::take(&mut *lock(&self.paused));
+        let paused = std::mem::take(&mut *self.paused.lock());
         paused.len()
     }
 
     /// Drops the paused downloads that nobody has come back for. Blocks.
     pub(super) fn keep_house(&self) {
-        let mut paused = lock(&self.paused);
+        let mut paused = self.paused.lock();
         let expired = paused.iter().take_while(|paused| paused.since.elapsed() > MEMORY).count();
         let count = expired.max(paused.len().saturating_sub(MAX_PAUSED));
         let dropped: Vec<Paused> = paused.drain(..count).collect();

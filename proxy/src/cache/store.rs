@@ -3,18 +3,19 @@
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, SystemTime};
 
 use imgcompat_scanner::Error;
 use imgcompat_scanner::oci::Digest;
+use parking_lot::Mutex;
 
 use super::claim::Claim;
 use super::disk::{self, Disk, Room};
 use super::folder::{make_private_folder, mark_used, private_file, sync_folder};
 use super::index::{Condition, Index};
-use crate::lock;
 use crate::metrics::Metrics;
 
 /// A verified object gets this modification time, 1 January 2000. Any later write replaces it, also while no mirror
@@ -109,12 +110,12 @@ impl Store {
 
     /// The size of the object if it is cached, which also counts as a use of it.
     pub(crate) fn touch(&self, digest: &Digest) -> Option<u64> {
-        Some(lock(&self.index).touch(digest)?.size)
+        Some(self.index.lock().touch(digest)?.size)
     }
 
     /// Opens an object. Its content is only as sure as its standing says.
     pub(crate) fn get(&self, digest: &Digest) -> Option<Object> {
-        let entry = lock(&self.index).touch(digest)?;
+        let entry = self.index.lock().touch(digest)?;
         let file = match File::open(self.claim.folder.object_path(digest)) {
             Ok(file) => file,
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
@@ -142,7 +143,7 @@ impl Store {
     /// `object` has just been hashed, and is whole.
     pub(super) fn confirm(&self, digest: &Digest, object: &Object) {
         let modified = seal(&object.file);
-        if let Some(entry) = lock(&self.index).entry_mut(digest, object.serial) {
+        if let Some(entry) = self.index.lock().entry_mut(digest, object.serial) {
             entry.condition = Condition::Verified(modified);
         }
     }
@@ -153,8 +154,8 @@ impl Store {
     }
 
     fn discard(&self, digest: &Digest, serial: u64) {
-        let _changing = lock(&self.changing);
-        match lock(&self.index).entry_mut(digest, serial) {
+        let _changing = self.changing.lock();
+        match self.index.lock().entry_mut(digest, serial) {
             Some(entry) => entry.condition = Condition::Damaged,
             None => return,
         }
@@ -209,7 +210,7 @@ impl Store {
 
     /// Sets `size` bytes aside, within the cache's size and within what the disk can spare.
     fn make_room(&self, size: u64, eviction: Eviction) -> io::Result<()> {
-        let mut seen = lock(&self.changing);
+        let mut seen = self.changing.lock();
         self.notice_loss(&mut seen);
         let disk = self.disk();
         let (held, reserved) = self.update(|index| (Amount::in_index(index), index.reserved));
@@ -231,8 +232,8 @@ impl Store {
     /// Runs `write`, and once more after evicting `size` bytes if the disk turns out to be full.
     fn evicting_if_full<T>(&self, size: u64, write: impl Fn() -> io::Result<T>) -> io::Result<T> {
         match write() {
-            Err(cause) if disk::is_full(&cause) && size <= lock(&self.index).stored => {
-                let _changing = lock(&self.changing);
+            Err(cause) if disk::is_full(&cause) && size <= self.index.lock().stored => {
+                let _changing = self.changing.lock();
                 self.evict(Amount { bytes: size, objects: INODES_PER_OBJECT }).ok();
                 write()
             }
@@ -248,7 +249,7 @@ impl Store {
     fn evict(&self, mut excess: Amount) -> io::Result<()> {
         let mut tried_up_to = 0;
         while excess != Amount::default() {
-            let oldest = lock(&self.index).oldest_after(tried_up_to);
+            let oldest = self.index.lock().oldest_after(tried_up_to);
             let (last_use, digest, size) = oldest.ok_or_else(|| io::Error::other("cached files cannot be deleted"))?;
             tried_up_to = last_use;
             if let Err(error) = self.delete(&digest) {
@@ -265,7 +266,7 @@ impl Store {
     /// written to the disk. `journal_bytes` have to stay free beside the reserve.
     pub(crate) fn keep_house(&self, journal_bytes: u64) {
         self.journal_bytes.store(journal_bytes, Relaxed);
-        let mut seen = lock(&self.changing);
+        let mut seen = self.changing.lock();
         self.notice_loss(&mut seen);
         let over_capacity = self.update(|index| (index.stored + index.reserved).saturating_sub(self.capacity));
         // An evicted file takes its room until its readers are done, so a small shortfall is left alone.
@@ -282,14 +283,14 @@ impl Store {
             return;
         }
         seen.0 = restorations;
-        let digests = lock(&self.index).digests();
+        let digests = self.index.lock().digests();
         for digest in digests.iter().filter(|digest| !self.claim.folder.object_path(digest).exists()) {
             self.update(|index| index.remove(digest));
         }
     }
 
     fn update<T>(&self, change: impl FnOnce(&mut Index) -> T) -> T {
-        let mut index = lock(&self.index);
+        let mut index = self.index.lock();
         let result = change(&mut index);
         self.metrics.cache_bytes.set(i64::try_from(index.stored + index.reserved).unwrap_or(i64::MAX));
         self.metrics.cache_objects.set(index.count() as i64);
@@ -344,7 +345,7 @@ impl Partial {
             self.file.sync_all()?;
         }
 
-        let changing = lock(&self.store.changing);
+        let changing = self.store.changing.lock();
         make_private_folder(folder)?;
         fs::rename(&self.path, &path)?;
         let reserved = std::mem::take(&mut self.reserved);

@@ -6,20 +6,21 @@ use std::collections::BTreeSet;
 use std::fs::File;
 use std::io;
 use std::ops::Range;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
 use futures_util::future::join_all;
 use imgcompat_scanner::Error;
 use imgcompat_scanner::oci::Digest;
+use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use super::bucket::BucketReader;
 use super::checksums::BLOCK_BYTES;
 use super::file::{hash, write_at};
 use super::store::Partial;
-use crate::lock;
 use crate::tasks::Tasks;
 use crate::upstream::BlobReader;
 
@@ -198,9 +199,9 @@ impl Transfer {
     /// Takes the foremost waiting piece until there is none. A piece that fails goes back.
     async fn read_pieces(&self, reader: &mut impl RangeReader, run: &Run<'_>) -> Result<(), Fault> {
         loop {
-            let Some(index) = lock(&run.waiting).pop_first() else { return Ok(()) };
+            let Some(index) = run.waiting.lock().pop_first() else { return Ok(()) };
             if let Err(fault) = self.read_piece(reader, &self.pieces[index], run).await {
-                lock(&run.waiting).insert(index);
+                run.waiting.lock().insert(index);
                 return Err(fault);
             }
         }
@@ -227,7 +228,7 @@ impl Transfer {
             // Growing by an eighth keeps the steps few, and the room that goes unused small.
             let wish = (end + GROWTH_BYTES.max(end / 8)).min(self.size.unwrap_or(u64::MAX));
             let partial = Arc::clone(&self.partial);
-            let grow = move || lock(&partial).as_mut().map_or(Ok(0), |partial| partial.grow_to(end, wish));
+            let grow = move || partial.lock().as_mut().map_or(Ok(0), |partial| partial.grow_to(end, wish));
             self.reserved.store(self.tasks.blocking(grow).await??, Relaxed);
         }
         let file = Arc::clone(&self.file);
@@ -265,7 +266,7 @@ impl Transfer {
     /// Makes the verified file an object of the store.
     pub(super) async fn commit(self, size: u64) -> io::Result<()> {
         let partial = self.partial;
-        self.tasks.blocking(move || lock(&partial).take().map_or(Ok(()), |partial| partial.commit(size))).await?
+        self.tasks.blocking(move || partial.lock().take().map_or(Ok(()), |partial| partial.commit(size))).await?
     }
 
     /// Removes the file, off the async threads.

@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
 use imgcompat_scanner::oci::Digest;
+use imgcompat_scanner::{Host, Report};
 
 /// What a node gets for a tag.
 #[derive(Clone)]
@@ -19,8 +20,17 @@ pub(crate) enum Decision {
 #[derive(Clone)]
 pub(crate) struct Refusal {
     pub(crate) reason: Arc<str>,
+    /// The same for a pod's event, where the kubelet and containerd have both named the image already.
+    pub(crate) without_image: Arc<str>,
     /// The Windows build that the image is nearest to running on.
     pub(crate) image_build: Option<u32>,
+}
+
+impl Refusal {
+    pub(crate) fn new(report: &Report, image_name: &str, host: &Host) -> Self {
+        let (reason, without_image) = (report.summary(image_name, host), report.predicate(&host.name()));
+        Self { reason: reason.into(), without_image: without_image.into(), image_build: None }
+    }
 }
 
 impl Decision {

@@ -3,6 +3,7 @@
 use std::io::Read;
 use std::sync::Arc;
 
+use imgcompat_common::cache::{Bounds, Cache};
 use imgcompat_scanner::limits;
 use imgcompat_scanner::oci::{Digest, Document};
 
@@ -14,20 +15,20 @@ const MAX_MEMORY: u64 = 24 << 20;
 
 #[derive(Clone)]
 pub(super) struct Documents {
-    memory: moka::sync::Cache<Digest, Arc<Document>>,
+    memory: Cache<Digest, Arc<Document>>,
     store: Arc<Store>,
     tasks: Tasks,
 }
 
 /// A document holds its bytes, and a decoded form of about twice their size.
-pub(super) fn weight(document: &Document) -> u32 {
-    u32::try_from(512 + 3 * document.bytes().len()).unwrap_or(u32::MAX)
+pub(super) fn weight(document: &Document) -> usize {
+    512 + 3 * document.bytes().len()
 }
 
 impl Documents {
     pub(super) fn new(store: Arc<Store>, tasks: Tasks) -> Self {
         let weigher = |_: &Digest, document: &Arc<Document>| weight(document);
-        Self { memory: moka::sync::Cache::builder().max_capacity(MAX_MEMORY).weigher(weigher).build(), store, tasks }
+        Self { memory: Cache::weighed(Bounds::of(MAX_MEMORY), weigher), store, tasks }
     }
 
     pub(super) async fn get(&self, digest: &Digest) -> Option<Arc<Document>> {
@@ -62,7 +63,7 @@ impl Documents {
 
     /// Writes all that is in memory to disk again, after the cache folder was emptied. Blocks.
     pub(super) fn write_all(&self) {
-        for (_, document) in &self.memory {
+        for document in self.memory.values() {
             self.write(&document);
         }
     }

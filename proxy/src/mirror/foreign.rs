@@ -8,6 +8,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use imgcompat_common::cache::{self, Bounds};
 use imgcompat_scanner::oci::{Content, Digest, Document, Platform, Version};
 use imgcompat_scanner::{Error, ErrorKind};
 
@@ -26,7 +27,7 @@ const MAX_REWRITE_MEMORY: u64 = 8 << 20;
 const REWRITE_TTL: Duration = Duration::from_secs(600);
 
 /// By repository and original digest. `None` where there is nothing to rewrite.
-pub(super) type Rewrites = moka::sync::Cache<(Arc<str>, Digest), Option<Arc<Document>>>;
+pub(super) type Rewrites = cache::Cache<(Arc<str>, Digest), Option<Arc<Document>>>;
 
 pub(super) struct Foreign {
     pub(super) hosts: Arc<[String]>,
@@ -57,7 +58,7 @@ pub(super) struct Layer {
 
 pub(super) fn rewrites() -> Rewrites {
     let weigher = |_: &_, document: &Option<Arc<Document>>| document.as_deref().map_or(512, weight);
-    moka::sync::Cache::builder().max_capacity(MAX_REWRITE_MEMORY).weigher(weigher).time_to_live(REWRITE_TTL).build()
+    Rewrites::weighed(Bounds::of(MAX_REWRITE_MEMORY).lifetime(REWRITE_TTL), weigher)
 }
 
 fn gone() -> Error {

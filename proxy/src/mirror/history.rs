@@ -1,12 +1,12 @@
 //! The latest decisions, for the status page.
 
 use std::collections::VecDeque;
-use std::sync::Mutex;
 
+use imgcompat_scanner::Report;
 use imgcompat_scanner::host::Host;
+use parking_lot::Mutex;
 
 use super::decision::Decision;
-use crate::lock;
 
 const MAX_EVENTS: usize = 50;
 const MAX_NODES_PER_EVENT: usize = 20;
@@ -20,20 +20,25 @@ pub(crate) struct Event {
     /// The first nodes that asked, of those whose name is known.
     pub(crate) nodes: Vec<String>,
     pub(crate) decision: &'static str,
-    pub(crate) detail: String,
+    pub(crate) reason: String,
     is_trouble: bool,
 }
 
 impl Event {
-    pub(crate) fn now(image: String, host: &Host, decision: &Decision, detail: String) -> Self {
+    /// The image and the host have columns of their own, so the first error is enough.
+    pub(crate) fn reason(report: &Report, image_name: &str, host: &Host) -> String {
+        report.first_error().map_or_else(|| report.summary(image_name, host), ToString::to_string)
+    }
+
+    pub(crate) fn now(image: String, host: &Host, decision: &Decision, reason: String) -> Self {
         Self {
             time: jiff::Timestamp::now(),
             image,
             host: host.clone(),
             nodes: Vec::new(),
             decision: decision.name(),
-            detail,
-            is_trouble: matches!(decision, Decision::Refuse(_) | Decision::Warn(_)),
+            reason,
+            is_trouble: decision.is_trouble(),
         }
     }
 }
@@ -47,7 +52,7 @@ pub(crate) struct History {
 
 impl History {
     pub(crate) fn add(&self, mut event: Event) {
-        let mut events = lock(if event.is_trouble { &self.trouble } else { &self.routine });
+        let mut events = if event.is_trouble { self.trouble.lock() } else { self.routine.lock() };
         let earlier = events.iter().position(|old| old.image == event.image && old.host == event.host);
         if let Some(earlier) = earlier.and_then(|index| events.remove(index)) {
             event.nodes = earlier.nodes;
@@ -59,7 +64,7 @@ impl History {
     /// One decision serves every node of a kind, so their names come in one by one.
     pub(crate) fn add_node(&self, image: &str, host: &Host, decision: &str, node: &str) {
         for list in [&self.routine, &self.trouble] {
-            let mut events = lock(list);
+            let mut events = list.lock();
             let is_match =
                 |event: &&mut Event| event.decision == decision && event.image == image && event.host == *host;
             if let Some(event) = events.iter_mut().find(is_match) {
@@ -72,10 +77,10 @@ impl History {
     }
 
     pub(crate) fn routine(&self) -> VecDeque<Event> {
-        lock(&self.routine).clone()
+        self.routine.lock().clone()
     }
 
     pub(crate) fn trouble(&self) -> VecDeque<Event> {
-        lock(&self.trouble).clone()
+        self.trouble.lock().clone()
     }
 }

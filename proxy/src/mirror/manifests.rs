@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
+use imgcompat_common::cache::{Bounds, Cache};
 use imgcompat_scanner::oci::{Content, Digest, Document, Version};
 use imgcompat_scanner::{Error, ErrorKind};
 
@@ -36,7 +37,7 @@ pub(super) struct Manifests {
     permits: Arc<Permits>,
     questions: Questions<Served>,
     /// The size of each blob that a repository's manifests name. A manifest is here too, once it has been gone through.
-    listed_sizes: moka::sync::Cache<(Arc<str>, Digest), u64>,
+    listed_sizes: Cache<(Arc<str>, Digest), u64>,
 }
 
 impl Manifests {
@@ -47,8 +48,7 @@ impl Manifests {
         permits: Arc<Permits>,
         tasks: Tasks,
     ) -> Self {
-        let lru = moka::policy::EvictionPolicy::lru();
-        let listed_sizes = moka::sync::Cache::builder().max_capacity(MAX_LISTED_SIZES).eviction_policy(lru).build();
+        let listed_sizes = Cache::new(Bounds::of(MAX_LISTED_SIZES).lru());
         Self { documents, ledger, permits, questions: Questions::new(config, tasks), listed_sizes }
     }
 

@@ -4,6 +4,7 @@
 
 use std::time::Duration;
 
+use imgcompat_common::cache::{Bounds, Cache};
 use tokio::time::Instant;
 
 use super::decision::Decision;
@@ -29,13 +30,12 @@ struct Kept {
     until: Instant,
 }
 
-pub(super) struct Repeats(moka::sync::Cache<String, Kept>);
+pub(super) struct Repeats(Cache<String, Kept>);
 
 impl Repeats {
     pub(super) fn new() -> Self {
-        let weigher =
-            |key: &String, kept: &Kept| weight(&kept.resolved.served.document).saturating_add(key.len() as u32);
-        Self(moka::sync::Cache::builder().max_capacity(MAX_MEMORY).weigher(weigher).time_to_live(MAX_AGE).build())
+        let weigher = |key: &String, kept: &Kept| weight(&kept.resolved.served.document) + key.len();
+        Self(Cache::weighed(Bounds::of(MAX_MEMORY).lifetime(MAX_AGE), weigher))
     }
 
     /// `revision` is that of the repository, and `asked` the time of the request.

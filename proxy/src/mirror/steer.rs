@@ -6,12 +6,13 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, TryStreamExt};
+use imgcompat_common::cache::{Bounds, Cache};
+use imgcompat_common::text::matches_pattern;
 use imgcompat_scanner::host::{Host, WindowsVersion};
 use imgcompat_scanner::oci::{Descriptor, Digest, Document, Version};
 use imgcompat_scanner::report::Report;
 use imgcompat_scanner::rules::{self, Image, Options, Steering};
 use imgcompat_scanner::source::{Fetch, read_image};
-use imgcompat_scanner::text::matches_pattern;
 use imgcompat_scanner::{Error, ErrorKind};
 
 use super::blobs::Blobs;
@@ -31,7 +32,7 @@ pub(super) struct Steerer {
     blobs: Arc<Blobs>,
     history: Arc<History>,
     /// By repository, tag, the tag's digest, and host.
-    decisions: moka::sync::Cache<(Arc<str>, String, Digest, Host), Decision>,
+    decisions: Cache<(Arc<str>, String, Digest, Host), Decision>,
 }
 
 impl Steerer {
@@ -41,7 +42,7 @@ impl Steerer {
         blobs: Arc<Blobs>,
         history: Arc<History>,
     ) -> Self {
-        let decisions = moka::sync::Cache::builder().max_capacity(MAX_DECISIONS).time_to_live(DECISION_TTL).build();
+        let decisions = Cache::new(Bounds::of(MAX_DECISIONS).lifetime(DECISION_TTL));
         Self { config, manifests, blobs, history, decisions }
     }
 
@@ -56,24 +57,24 @@ impl Steerer {
         }
         let image_name = scope.name_with(":", tag);
         let reader = CachedReader { manifests: &self.manifests, blobs: &self.blobs, scope };
-        let (decision, detail) = match Box::pin(judge(&reader, &root.document, host)).await {
+        let (decision, reason) = match Box::pin(judge(&reader, &root.document, host)).await {
             Ok((image, report)) => {
-                let summary = report.summary(&image_name, host);
-                let decision = self.decision(scope, &image, &report, host, &summary);
-                match (&decision, report.best) {
-                    (Decision::Variant(_), Some(best)) => (decision, format!("served the {} variant", best.platform)),
-                    _ => (decision, summary),
-                }
+                let decision = self.decision(scope, &image, &report, host, &image_name);
+                let reason = match (&decision, &report.best) {
+                    (Decision::Variant(_), Some(best)) => format!("served the {} variant", best.platform),
+                    _ => Event::reason(&report, &image_name, host),
+                };
+                (decision, reason)
             }
             Err(error) if error.kind() == ErrorKind::NotAnImage => (Decision::Original, error.to_string()),
             Err(error) => return Err(error),
         };
-        self.history.add(Event::now(image_name, host, &decision, detail));
+        self.history.add(Event::now(image_name, host, &decision, reason));
         self.decisions.insert(key, decision.clone());
         Ok(decision)
     }
 
-    fn decision(&self, scope: &Scope, image: &Image, report: &Report, host: &Host, summary: &str) -> Decision {
+    fn decision(&self, scope: &Scope, image: &Image, report: &Report, host: &Host, image_name: &str) -> Decision {
         let mut steering = rules::steer(image, report, host, self.config.steer.mode());
         let is_exempt = self.config.enforce_exempt.iter().any(|pattern| matches_pattern(pattern, &scope.name));
         if self.config.enforce && !is_exempt {
@@ -81,10 +82,11 @@ impl Steerer {
         }
         match steering {
             Steering::Variant(digest) => Decision::Variant(digest),
-            Steering::Warn => Decision::Warn(summary.into()),
-            Steering::Refuse => {
-                Decision::Refuse(Refusal { reason: summary.into(), image_build: nearest_build(image, host) })
-            }
+            Steering::Warn => Decision::Warn(report.summary(image_name, host).into()),
+            Steering::Refuse => Decision::Refuse(Refusal {
+                image_build: nearest_build(image, host),
+                ..Refusal::new(report, image_name, host)
+            }),
             _ => Decision::Original,
         }
     }

@@ -1,11 +1,10 @@
 //! The node behind a request, and a connection's memory of it.
 
 use std::net::IpAddr;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use imgcompat_scanner::host::Host;
-
-use crate::lock;
+use parking_lot::Mutex;
 
 pub(crate) struct Asker {
     pub(crate) name: Option<String>,
@@ -57,7 +56,7 @@ impl LastAsker {
         revision: u64,
         deduce: impl FnOnce() -> Option<Asker>,
     ) -> Option<Arc<Asker>> {
-        let mut last = lock(&self.0);
+        let mut last = self.0.lock();
         if let Some(last) = &*last
             && last.revision == revision
             && last.sender.borrowed() == sender

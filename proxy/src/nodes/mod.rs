@@ -5,17 +5,18 @@ mod directory;
 
 use std::collections::{HashMap, HashSet};
 use std::net::IpAddr;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
 
 use directory::{Directory, Listing};
+use imgcompat_common::cache::{Bounds, Cache};
 use imgcompat_scanner::Error;
 use imgcompat_scanner::host::{Host, Runtime, System};
 use imgcompat_scanner::kube::{Node, NodeList};
 use jiff::{SignedDuration, Timestamp};
+use parking_lot::Mutex;
 
 use crate::config::{Config, NodeRange};
-use crate::lock;
 use crate::metrics::Metrics;
 use crate::tasks::Tasks;
 use crate::watched::{Unusable, Watched};
@@ -60,7 +61,7 @@ pub(crate) struct Nodes {
     watch: Mutex<Watch>,
     /// Of listed nodes only, so that made-up names cannot fill it.
     contacts: Mutex<HashMap<String, Contact>>,
-    spellings: moka::sync::Cache<String, Option<Host>>,
+    spellings: Cache<String, Option<Host>>,
     /// Goes up whenever what is known of nodes may have changed.
     revision: AtomicU64,
 }
@@ -80,7 +81,7 @@ impl Nodes {
             from_cluster: Mutex::default(),
             watch: Mutex::new(if config.cluster { Watch::Starting(None) } else { Watch::Off }),
             contacts: Mutex::default(),
-            spellings: moka::sync::Cache::new(MAX_SPELLINGS),
+            spellings: Cache::new(Bounds::of(MAX_SPELLINGS)),
             revision: AtomicU64::new(0),
         })
     }
@@ -99,7 +100,7 @@ impl Nodes {
         }
         let listing = listing.unwrap_or_default();
         if let Some(name) = &listing.name {
-            lock(&self.contacts).entry(name.clone()).or_default().has_pulled = true;
+            self.contacts.lock().entry(name.clone()).or_default().has_pulled = true;
         }
 
         let listed_runtime = listing.host.as_ref().and_then(|host| host.runtime);
@@ -117,18 +118,18 @@ impl Nodes {
     }
 
     fn parse(&self, spelling: &str) -> Option<Host> {
-        self.spellings.get_with_by_ref(spelling, || {
-            spelling.parse().inspect_err(|error| tracing::warn!(%error, "ignoring an X-Imgcompat-Host header")).ok()
-        })
+        let parse =
+            || spelling.parse().inspect_err(|error| tracing::warn!(%error, "ignoring an X-Imgcompat-Host header")).ok();
+        self.spellings.get(spelling).unwrap_or_else(|| self.spellings.get_with(spelling.to_owned(), parse))
     }
 
     fn named(&self, name: &str) -> Option<Listing> {
-        let in_cluster = lock(&self.from_cluster).named(name);
+        let in_cluster = self.from_cluster.lock().named(name);
         in_cluster.or_else(|| self.from_file.as_ref()?.get().named(name))
     }
 
     fn at(&self, address: IpAddr) -> Listing {
-        let in_cluster = lock(&self.from_cluster).at(address);
+        let in_cluster = self.from_cluster.lock().at(address);
         let mut listing = in_cluster.or_else(|| self.from_file.as_ref()?.get().at(address)).unwrap_or_default();
         if listing.host.is_none() {
             let ranges = self.ranges.iter().filter(|entry| entry.range.0.contains(&address));
@@ -144,17 +145,17 @@ impl Nodes {
             None => self.at(address),
         };
         if let Some(name) = listing.name {
-            lock(&self.contacts).entry(name).or_default().last_probe = Some(Timestamp::now());
+            self.contacts.lock().entry(name).or_default().last_probe = Some(Timestamp::now());
         }
     }
 
     /// Every listed node, by name.
     pub(crate) fn all(&self) -> Vec<(Arc<Node>, Contact)> {
-        let mut nodes = lock(&self.from_cluster).nodes();
+        let mut nodes = self.from_cluster.lock().nodes();
         nodes.extend(self.from_file.iter().flat_map(|file| file.get().nodes()));
         nodes.sort_by(|a, b| a.name.cmp(&b.name));
         nodes.dedup_by(|a, b| a.name == b.name);
-        let contacts = lock(&self.contacts).clone();
+        let contacts = self.contacts.lock().clone();
         let with_contact = |node: Arc<Node>| {
             let contact = contacts.get(&node.name).copied().unwrap_or_default();
             (node, contact)
@@ -167,7 +168,7 @@ impl Nodes {
     }
 
     pub(crate) fn watch(&self) -> Watch {
-        lock(&self.watch).clone()
+        self.watch.lock().clone()
     }
 
     pub(crate) fn refresh_file(&self) {
@@ -179,7 +180,7 @@ impl Nodes {
 
     fn forget_unlisted(&self) {
         let listed: HashSet<String> = self.all().into_iter().map(|(node, _)| node.name.clone()).collect();
-        lock(&self.contacts).retain(|name, _| listed.contains(name));
+        self.contacts.lock().retain(|name, _| listed.contains(name));
     }
 }
 
@@ -208,18 +209,18 @@ impl Nodes {
 
         match event {
             NodeEvent::Listed(all) => {
-                *lock(&self.from_cluster) = Directory::of(all);
-                *lock(&self.watch) = Watch::Following;
+                *self.from_cluster.lock() = Directory::of(all);
+                *self.watch.lock() = Watch::Following;
                 self.forget_unlisted();
             }
-            NodeEvent::Changed(node) => lock(&self.from_cluster).insert(*node),
+            NodeEvent::Changed(node) => self.from_cluster.lock().insert(*node),
             NodeEvent::Deleted(name) => {
-                lock(&self.from_cluster).remove(&name);
-                lock(&self.contacts).remove(&name);
+                self.from_cluster.lock().remove(&name);
+                self.contacts.lock().remove(&name);
             }
             NodeEvent::Failed(reason) => {
                 metrics.node_watch_failures.inc();
-                let mut watch = lock(&self.watch);
+                let mut watch = self.watch.lock();
                 *watch = match *watch {
                     Watch::Starting(_) => Watch::Starting(Some(reason)),
                     _ => Watch::Failing(reason),

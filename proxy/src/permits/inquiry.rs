@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use imgcompat_common::cache::{Bounds, Cache};
 use imgcompat_scanner::{Error, ErrorKind};
 use tokio::time::Instant;
 
@@ -21,7 +22,7 @@ const MAX_CLOSED: u64 = 10_000;
 pub(super) struct Inquiries {
     pub(super) outages: Outages,
     /// Repositories that have lately refused an anonymous caller.
-    closed: moka::sync::Cache<Arc<str>, ()>,
+    closed: Cache<Arc<str>, ()>,
     silence_limit: Duration,
     tasks: Tasks,
 }
@@ -32,7 +33,7 @@ pub(super) fn silent() -> Error {
 
 impl Inquiries {
     pub(super) fn new(outages: Outages, silence_limit: Duration, tasks: Tasks) -> Self {
-        let closed = moka::sync::Cache::builder().max_capacity(MAX_CLOSED).time_to_live(CLOSED_TTL).build();
+        let closed = Cache::new(Bounds::of(MAX_CLOSED).lifetime(CLOSED_TTL));
         Self { outages, closed, silence_limit, tasks }
     }
 
@@ -89,7 +90,7 @@ impl Inquiries {
         let topic = &ticket.scope.topic;
         let is_anonymous = ticket.identity.who == Who::Public;
         match failure {
-            None if is_anonymous => self.closed.invalidate(topic),
+            None if is_anonymous => self.closed.remove(topic),
             Some(error) if NoProof::of(&error) != NoProof::Outage => {
                 ticket.record_refusal(&error);
                 if is_anonymous && error.kind() == ErrorKind::Unauthorized {

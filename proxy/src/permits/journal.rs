@@ -6,15 +6,15 @@
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, BufWriter, Write};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use imgcompat_scanner::Error;
+use parking_lot::Mutex;
 
 use super::clock::Millis;
 use super::record::{Key, Record, Value};
 use super::records::{Change, Records, Trimmed};
 use crate::cache::{Claim, private_file, sync_folder};
-use crate::lock;
 
 const SPARE_LINES: usize = 2_000;
 const USUAL_LINE_BYTES: u64 = 300;
@@ -77,7 +77,7 @@ impl Journal {
     }
 
     fn append(&self, records: &Records) {
-        let mut open = lock(&self.open);
+        let mut open = self.open.lock();
         let changes = records.take_unsaved();
         open.lines += changes.len();
         if !open.is_behind {
@@ -101,7 +101,7 @@ impl Journal {
         let trimmed = records.trim(logins_expire);
         let max_lines = 2 * records.count() + SPARE_LINES;
         let is_due = {
-            let open = lock(&self.open);
+            let open = self.open.lock();
             open.is_behind || open.lines > max_lines
         };
         if is_due || trimmed == Trimmed::Oldest {
@@ -115,12 +115,12 @@ impl Journal {
     }
 
     fn rewrite(&self, records: &Records) {
-        let Ok(_rewriting) = self.rewriting.try_lock() else { return };
+        let Some(_rewriting) = self.rewriting.try_lock() else { return };
         self.claim.restore();
         let draft = self.path.with_extension("draft");
-        lock(&self.open).tail = Some(Vec::new());
+        self.open.lock().tail = Some(Vec::new());
         if let Err(error) = self.replace_with_draft(records, &draft) {
-            lock(&self.open).tail = None;
+            self.open.lock().tail = None;
             fs::remove_file(draft).ok();
             tracing::debug!(%error, "cannot rewrite the records");
         }
@@ -139,7 +139,7 @@ impl Journal {
         drop(writer);
         file.sync_all()?;
 
-        let mut open = lock(&self.open);
+        let mut open = self.open.lock();
         let tail = open.tail.take().unwrap_or_default();
         write_lines(&file, &tail)?;
         file.sync_data()?;

@@ -1,11 +1,12 @@
 //! What upstreams have said, and in which order. Answers come back in any order, and an older never undoes a newer.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use imgcompat_scanner::Error;
 use imgcompat_scanner::oci::Version;
+use parking_lot::Mutex;
 
 use super::clock::{Clock, Millis};
 use super::journal::Journal;
@@ -15,7 +16,6 @@ use super::records::Records;
 use super::scope::Scope;
 use crate::cache::Claim;
 use crate::config::Config;
-use crate::lock;
 use crate::tasks::Tasks;
 use crate::upstream::Upstreams;
 
@@ -93,7 +93,7 @@ impl Ledger {
 
     /// Must be called before the upstream is asked, and [`Self::end`] once nothing more is decided with the answer.
     pub(super) fn begin(&self) -> Serial {
-        let mut order = lock(&self.order);
+        let mut order = self.order.lock();
         order.last += 1;
         let serial = order.last;
         order.open.insert(serial);
@@ -101,7 +101,7 @@ impl Ledger {
     }
 
     pub(super) fn end(&self, serial: Serial) {
-        let mut order = lock(&self.order);
+        let mut order = self.order.lock();
         order.open.remove(&serial);
         // A decision matters only to questions that are older than it.
         let oldest = order.open.first().copied().unwrap_or(Serial::MAX);
@@ -112,7 +112,7 @@ impl Ledger {
 
     /// Sets or removes a record, unless a newer question has. Returns whether there is something to save.
     pub(super) fn decide(&self, serial: Serial, key: Key, record: Option<Record>) -> bool {
-        let mut order = lock(&self.order);
+        let mut order = self.order.lock();
         if order.decided.get(&key).is_some_and(|decided_by| *decided_by > serial) {
             return false;
         }

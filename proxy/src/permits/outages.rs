@@ -3,15 +3,16 @@
 //! An outage belongs to one identity in one repository, or one caller's trouble would keep everyone else's tags from
 //! being confirmed. It belongs to all only if the upstream was silent to all.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
+use imgcompat_common::cache::{Bounds, Cache};
 use imgcompat_scanner::Error;
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::record::{Key, Subject, Who};
 use super::scope::{Identity, Scope};
-use crate::lock;
 use crate::metrics::Metrics;
 
 /// An outage that nobody has met for this long says nothing about now.
@@ -46,7 +47,7 @@ enum Standing {
 }
 
 pub(super) struct Outages {
-    known: moka::sync::Cache<Key, Standing>,
+    known: Cache<Key, Standing>,
     metrics: Arc<Metrics>,
 }
 
@@ -60,8 +61,7 @@ fn upstream_key(scope: &Scope) -> Key {
 
 impl Outages {
     pub(super) fn new(metrics: Arc<Metrics>) -> Self {
-        let lru = moka::policy::EvictionPolicy::lru();
-        Self { known: moka::sync::Cache::builder().max_capacity(MAX_REMEMBERED).eviction_policy(lru).build(), metrics }
+        Self { known: Cache::new(Bounds::of(MAX_REMEMBERED).lru()), metrics }
     }
 
     fn get(&self, key: &Key) -> Option<Standing> {
@@ -78,7 +78,7 @@ impl Outages {
             Some(Standing::FailedQuickly(_)) => return Outlook::QuickFailure,
             Some(Standing::KeptWaiting { next_probe, .. }) => next_probe,
         };
-        let mut next_probe = lock(&next_probe);
+        let mut next_probe = next_probe.lock();
         if Instant::now() < *next_probe {
             return Outlook::Down;
         }
@@ -88,7 +88,7 @@ impl Outages {
 
     pub(super) fn note_answer(&self, scope: &Scope, identity: &Identity) {
         self.known.insert(own_key(scope, identity), Standing::Answered(Instant::now()));
-        self.known.invalidate(&upstream_key(scope));
+        self.known.remove(&upstream_key(scope));
         scope.upstream.note_answer();
     }
 
@@ -96,7 +96,7 @@ impl Outages {
     pub(super) fn note_failure(&self, scope: &Scope, identity: &Identity, asked: Instant, error: &Error) {
         self.report(scope, error);
         if asked.elapsed() < QUICK_FAILURE {
-            self.known.invalidate(&upstream_key(scope));
+            self.known.remove(&upstream_key(scope));
             self.known.insert(own_key(scope, identity), Standing::FailedQuickly(Instant::now()));
         } else {
             self.note_wait(own_key(scope, identity), asked);

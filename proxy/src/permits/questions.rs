@@ -4,17 +4,17 @@
 //! join one that is on its way: they gather for the next.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 use imgcompat_scanner::{Error, ErrorKind};
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::record::Key;
 use crate::config::Config;
-use crate::lock;
 use crate::tasks::Tasks;
 
 /// Past this a question is not refused, but it is not shared, and it ends when its asker stops waiting.
@@ -52,7 +52,7 @@ impl<T: Clone + Send + Sync + 'static> Questions<T> {
     /// The answer of `asking`, or of an equal question that is sent no earlier than now. It goes on when its askers
     /// stop waiting, so that a late answer is still recorded.
     pub(super) fn ask(&self, key: Key, logged_in: std::time::Instant, asking: Answer<T>) -> Answer<T> {
-        let mut lines = lock(&self.lines);
+        let mut lines = self.lines.lock();
         if lines.len() >= MAX_LINES && !lines.contains_key(&key) {
             return asking;
         }
@@ -88,7 +88,7 @@ async fn send_next<T: Clone>(
     }
     let sent = Instant::now();
     let asking = {
-        let mut lines = lock(&lines);
+        let mut lines = lines.lock();
         let line = lines.get_mut(&key).ok_or_else(stopping)?;
         let Gathering { asking, answer, .. } = line.next.take().ok_or_else(stopping)?;
         line.sent = Some((answer, sent));
@@ -107,7 +107,7 @@ struct Listing<T> {
 
 impl<T> Drop for Listing<T> {
     fn drop(&mut self) {
-        let mut lines = lock(&self.lines);
+        let mut lines = self.lines.lock();
         let Some(line) = lines.get_mut(&self.key) else { return };
         line.sent.take_if(|(_, sent)| *sent == self.sent);
         if line.sent.is_none() && line.next.is_none() {

@@ -2,12 +2,12 @@
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, Hash, RandomState};
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
+
+use parking_lot::Mutex;
 
 use super::clock::Millis;
 use super::record::{Key, Record, Subject, Who};
-use crate::lock;
 
 /// Past this the oldest are forgotten, which costs one more question to the upstream.
 const MAX_RECORDS: usize = 250_000;
@@ -54,12 +54,12 @@ impl Records {
     }
 
     pub(super) fn get(&self, key: &Key) -> Option<Record> {
-        lock(self.slot(&self.shards, key)).get(key).cloned()
+        self.slot(&self.shards, key).lock().get(key).cloned()
     }
 
     /// Applies a change that is already in the journal.
     pub(super) fn replay(&self, (key, record): Change) {
-        let mut shard = lock(self.slot(&self.shards, &key));
+        let mut shard = self.slot(&self.shards, &key).lock();
         match record {
             Some(record) => shard.insert(key, record),
             None => shard.remove(&key),
@@ -68,7 +68,7 @@ impl Records {
 
     /// Returns whether there is something to save.
     pub(super) fn set(&self, key: Key, record: Record) -> bool {
-        let mut shard = lock(self.slot(&self.shards, &key));
+        let mut shard = self.slot(&self.shards, &key).lock();
         let is_repeated = shard.insert(key.clone(), record.clone()).is_some_and(|old| {
             old.value == record.value && old.confirmed / SAVE_EVERY == record.confirmed / SAVE_EVERY
         });
@@ -80,7 +80,7 @@ impl Records {
 
     /// Returns whether there is something to save.
     pub(super) fn remove(&self, key: &Key) -> bool {
-        let mut shard = lock(self.slot(&self.shards, key));
+        let mut shard = self.slot(&self.shards, key).lock();
         if shard.remove(key).is_none() {
             return false;
         }
@@ -95,20 +95,20 @@ impl Records {
     /// key's changes in their order.
     fn note_change(&self, change: Change) {
         self.slot(&self.revisions, &*change.0.topic).fetch_add(1, Ordering::SeqCst);
-        lock(&self.unsaved).push(change);
+        self.unsaved.lock().push(change);
     }
 
     pub(super) fn take_unsaved(&self) -> Vec<Change> {
-        std::mem::take(&mut lock(&self.unsaved))
+        std::mem::take(&mut self.unsaved.lock())
     }
 
     pub(super) fn count(&self) -> usize {
-        self.shards.iter().map(|shard| lock(shard).len()).sum()
+        self.shards.iter().map(|shard| shard.lock().len()).sum()
     }
 
     /// A copy of every record, one shard at a time.
     pub(super) fn snapshot(&self) -> impl Iterator<Item = (Key, Record)> {
-        self.shards.iter().flat_map(|shard| lock(shard).clone())
+        self.shards.iter().flat_map(|shard| shard.lock().clone())
     }
 
     /// If there are too many, forgets the receipts of logins from before `logins_expire`, and then the oldest records
@@ -120,7 +120,7 @@ impl Records {
             return Trimmed::Nothing;
         }
         for shard in &self.shards {
-            lock(shard).retain(|key, record| {
+            shard.lock().retain(|key, record| {
                 matches!(key.given_to, None | Some(Who::Public)) || record.confirmed >= logins_expire
             });
         }
@@ -139,7 +139,7 @@ impl Records {
         // Of the records that share the cutoff's millisecond, only as many go as must.
         let mut ties_to_drop = times[..excess].iter().filter(|time| **time == cutoff).count();
         for shard in &self.shards {
-            lock(shard).retain(|_, record| {
+            shard.lock().retain(|_, record| {
                 if record.confirmed == cutoff && ties_to_drop > 0 {
                     ties_to_drop -= 1;
                     return false;

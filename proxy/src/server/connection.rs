@@ -181,7 +181,7 @@ impl Connection {
             Some("from=node") => app.api.refusal_of_node(&head, &self.peer).await,
             _ => None,
         };
-        let response = refusal.unwrap_or_else(|| app.admin.readiness());
+        let response = refusal.unwrap_or_else(|| app.admin.respond("/readyz"));
         app.metrics.requests.get_or_create(&RequestLabels { kind: "health", status: response.status().as_u16() }).inc();
         response
     }

@@ -4,13 +4,11 @@
 //! never gets the end of its connection waits for minutes, and then fails its pull. One that gets it resumes elsewhere.
 
 use std::net::Shutdown;
-use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use socket2::{SockRef, Socket};
 use tokio::net::TcpStream;
-
-use crate::lock;
 
 /// `None` until the server starts to drain.
 #[derive(Default)]
@@ -18,12 +16,12 @@ pub(super) struct Lingering(Mutex<Option<Vec<Socket>>>);
 
 impl Lingering {
     pub(super) fn begin(&self) {
-        *lock(&self.0) = Some(Vec::new());
+        *self.0.lock() = Some(Vec::new());
     }
 
     /// `stream` is about to be closed. While the server drains, this ends its sending and keeps it open.
     pub(super) fn keep(&self, stream: &TcpStream) {
-        if let Some(sockets) = &mut *lock(&self.0)
+        if let Some(sockets) = &mut *self.0.lock()
             && let Ok(socket) = SockRef::from(stream).try_clone()
         {
             socket.shutdown(Shutdown::Write).ok();
@@ -34,7 +32,7 @@ impl Lingering {
     /// Blocks until every client has acknowledged all that it was sent, or for `timeout`.
     pub(super) fn finish(&self, timeout: Duration) {
         let deadline = Instant::now() + timeout;
-        let sockets = lock(&self.0).take();
+        let sockets = self.0.lock().take();
         for socket in sockets.into_iter().flatten() {
             // The option counts whole seconds, and 0 would reset the connection. With it, closing does the waiting.
             let time_left = deadline.saturating_duration_since(Instant::now());

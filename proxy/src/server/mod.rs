@@ -17,6 +17,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use connection::{Role, Service};
+use imgcompat_common::admin::MAX_CONNECTIONS;
 use imgcompat_scanner::Error;
 use imgcompat_scanner::registry::Settings;
 use linger::Lingering;
@@ -29,7 +30,6 @@ use crate::app::App;
 use crate::budget::Budget;
 use crate::config::Config;
 
-const MAX_ADMIN_CONNECTIONS: usize = 64;
 const CERTIFICATE_REFRESH_INTERVAL: Duration = Duration::from_secs(1);
 
 /// A mirror that holds its ports and its cache, and is ready to run.
@@ -63,7 +63,7 @@ impl Server {
         server.registry = Some(Listener::bind(app.config.listen, affordable.connections, registry)?);
         if let Some(address) = app.config.admin_listen {
             let admin = Service { role: Role::Admin, certificates: None, lingering: Arc::default(), app };
-            server.admin = Some(Listener::bind(address, MAX_ADMIN_CONNECTIONS, admin)?);
+            server.admin = Some(Listener::bind(address, MAX_CONNECTIONS, admin)?);
         }
         Ok(server)
     }

@@ -7,14 +7,13 @@
 use std::fs::File;
 use std::io::{self, IoSlice};
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Weak};
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
+use parking_lot::Mutex;
 use tokio::io::AsyncWrite;
 use tokio::net::TcpStream;
-
-use crate::lock;
 
 struct Mapping {
     map: memmap2::Mmap,
@@ -43,7 +42,7 @@ impl Mappings {
         #[allow(unsafe_code)]
         let map = unsafe { memmap2::MmapOptions::new().offset(offset).len(length).map(&**file)? };
         let mapping = Arc::new(Mapping { map, file: Arc::clone(file), offset });
-        let mut mappings = lock(&self.0);
+        let mut mappings = self.0.lock();
         mappings.retain(|mapping| mapping.strong_count() > 0);
         mappings.push(Arc::downgrade(&mapping));
         Ok(Bytes::from_owner(Owner(mapping)))
@@ -68,7 +67,8 @@ impl Mappings {
     }
 
     fn holding(&self, slice: &[u8]) -> Option<Arc<Mapping>> {
-        lock(&self.0)
+        self.0
+            .lock()
             .iter()
             .filter_map(Weak::upgrade)
             .find(|mapping| mapping.map.as_ptr_range().contains(&slice.as_ptr()))

@@ -1,20 +1,19 @@
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use imgcompat_common::pem;
 use imgcompat_scanner::input::read_text;
 use imgcompat_scanner::{Error, ErrorKind};
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use rustls::crypto::CryptoProvider;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::pki_types::CertificateDer;
 use rustls::server::WebPkiClientVerifier;
 use rustls::server::danger::ClientCertVerifier;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{RootCertStore, ServerConfig};
-use x509_cert::der::Decode;
 
 use crate::config::{Tls, misconfigured};
-use crate::lock;
 use crate::watched::{Unusable, Watched};
 
 /// The listener's TLS set-up, which is made again when its files change.
@@ -39,12 +38,12 @@ impl Certificates {
     }
 
     pub(super) fn config(&self) -> Arc<ServerConfig> {
-        Arc::clone(&lock(&self.config))
+        Arc::clone(&self.config.lock())
     }
 
     /// Of the mirror's own certificate. An expired one further up the chain is often one that clients do not need.
     pub(super) fn expiry(&self) -> Option<Timestamp> {
-        self.own.get().cert.first().and_then(expiry_of)
+        self.own.get().cert.first().and_then(pem::expiry)
     }
 
     /// Blocks.
@@ -53,7 +52,7 @@ impl Certificates {
         if (self.own.refresh() || has_new_ca)
             && let Ok(config) = server_config(&self.own, self.client_ca.as_ref())
         {
-            *lock(&self.config) = config;
+            *self.config.lock() = config;
         }
     }
 
@@ -68,8 +67,7 @@ fn provider() -> Arc<CryptoProvider> {
 }
 
 fn load_own(cert: &Path, key: &Path) -> Result<Arc<CertifiedKey>, Error> {
-    let private = PrivateKeyDer::from_pem_slice(read_text(key)?.as_bytes())
-        .map_err(|_| unusable(key, "it holds no private key"))?;
+    let private = pem::private_key(&read_text(key)?).map_err(|cause| unusable(key, cause))?;
     let certified = CertifiedKey::from_der(certificates(cert)?, private, &provider());
     certified.map(Arc::new).map_err(|cause| unusable(cert, cause))
 }
@@ -96,15 +94,8 @@ fn server_config(
     Ok(Arc::new(config))
 }
 
-fn expiry_of(certificate: &CertificateDer<'_>) -> Option<Timestamp> {
-    let certificate = x509_cert::Certificate::from_der(certificate).ok()?;
-    let since_epoch = certificate.tbs_certificate().validity().not_after.to_unix_duration();
-    Some(Timestamp::UNIX_EPOCH.checked_add(since_epoch).unwrap_or(Timestamp::MAX))
-}
-
 fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, Error> {
-    let found = CertificateDer::pem_slice_iter(read_text(path)?.as_bytes()).collect::<Result<Vec<_>, _>>().ok();
-    found.filter(|found| !found.is_empty()).ok_or_else(|| unusable(path, "it holds no certificate"))
+    pem::certificates(&read_text(path)?).map_err(|cause| unusable(path, cause))
 }
 
 fn unusable(path: &Path, cause: impl std::fmt::Display) -> Error {

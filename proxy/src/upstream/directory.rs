@@ -1,13 +1,15 @@
 //! The registries that may be contacted, and which one a request means.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
+use imgcompat_common::cache::{Bounds, Cache};
+use imgcompat_common::text::matches_pattern;
 use imgcompat_scanner::oci::is_registry_name;
 use imgcompat_scanner::registry::{Keychain, Registry, Settings};
-use imgcompat_scanner::text::matches_pattern;
 use imgcompat_scanner::{Error, ErrorKind};
+use parking_lot::Mutex;
 
 use super::registry::{OwnIdentity, Upstream};
 use crate::config::{Config, UpstreamConfig, misconfigured};
@@ -24,7 +26,7 @@ struct Listed {
 
 pub(crate) struct Upstreams {
     listed: Vec<Listed>,
-    matched: moka::sync::Cache<String, Arc<Upstream>>,
+    matched: Cache<String, Arc<Upstream>>,
     settings: HashMap<String, Settings>,
     stall_timeout: Duration,
     /// Longer than a client waits, since a late answer serves its next try.
@@ -35,7 +37,7 @@ impl Upstreams {
     pub(crate) fn new(config: &Config, settings: &HashMap<String, Settings>) -> Result<Self, Error> {
         let mut upstreams = Self {
             listed: Vec::new(),
-            matched: moka::sync::Cache::new(MAX_WILDCARD_MATCHES),
+            matched: Cache::new(Bounds::of(MAX_WILDCARD_MATCHES)),
             settings: settings.clone(),
             stall_timeout: config.stall_timeout.0,
             answer_timeout: config.upstream_timeout(),
@@ -121,12 +123,13 @@ impl Upstreams {
         }
         let is_match = |listed: &&Listed| listed.upstream.is_none() && matches_host(&listed.name, &name);
         let Some(listed) = self.listed.iter().find(is_match) else { return Ok(None) };
+        if let Some(upstream) = self.matched.get(&name) {
+            return Ok(Some(upstream));
+        }
         let address =
             listed.config.url.split_once("://").map_or(name.clone(), |(scheme, _)| format!("{scheme}://{name}"));
-        self.matched
-            .try_get_with_by_ref(&name, || self.connect(listed, &name, &address))
-            .map(Some)
-            .map_err(Arc::unwrap_or_clone)
+        let upstream = self.connect(listed, &name, &address)?;
+        Ok(Some(self.matched.get_with(name, || upstream)))
     }
 
     /// The upstream of a repository as records name it, if that is still listed.
@@ -148,7 +151,7 @@ impl Upstreams {
 
     pub(crate) fn all(&self) -> Vec<Arc<Upstream>> {
         let listed = self.listed.iter().filter_map(|listed| listed.upstream.clone());
-        listed.chain(self.matched.iter().map(|(_, upstream)| upstream)).collect()
+        listed.chain(self.matched.values()).collect()
     }
 }
 

@@ -1,12 +1,12 @@
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use imgcompat_common::text::matches_pattern;
 use imgcompat_scanner::Error;
 use imgcompat_scanner::registry::{Credential, Keychain, Login, Registry};
-use imgcompat_scanner::text::matches_pattern;
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::evidence::NoProof;
-use crate::lock;
 
 /// One registry that may be contacted.
 pub(crate) struct Upstream {
@@ -47,11 +47,11 @@ impl Upstream {
     }
 
     pub(crate) fn health(&self) -> Health {
-        lock(&self.health).clone()
+        self.health.lock().clone()
     }
 
     pub(crate) fn has_answered_since(&self, time: Instant) -> bool {
-        lock(&self.health).last_answer.is_some_and(|last| last > time)
+        self.health.lock().last_answer.is_some_and(|last| last > time)
     }
 
     /// Asks something that concerns no caller and no repository. Any refusal counts as an answer.
@@ -59,15 +59,15 @@ impl Upstream {
         let repository = self.own.registry.repository("ping", Login::Fixed(Credential::Anonymous)).without_retries();
         match repository.ping().await {
             Err(error) if NoProof::of(&error) == NoProof::Outage => {}
-            _ => lock(&self.health).last_answer = Some(Instant::now()),
+            _ => self.health.lock().last_answer = Some(Instant::now()),
         }
     }
 
     pub(crate) fn note_answer(&self) {
-        *lock(&self.health) = Health { last_answer: Some(Instant::now()), failure: None };
+        *self.health.lock() = Health { last_answer: Some(Instant::now()), failure: None };
     }
 
     pub(crate) fn note_failure(&self, error: &Error) {
-        lock(&self.health).failure = Some(error.to_string());
+        self.health.lock().failure = Some(error.to_string());
     }
 }

@@ -1,7 +1,9 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
+
+use parking_lot::Mutex;
 
 use super::credential::Credential;
 use super::credentials::Keychain;
@@ -77,7 +79,7 @@ impl Client {
     }
 
     fn registry(&self, address: &str) -> Result<Arc<Registry>, Error> {
-        let mut registries = self.registries.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut registries = self.registries.lock();
         if let Some(registry) = registries.get(address) {
             return Ok(Arc::clone(registry));
         }

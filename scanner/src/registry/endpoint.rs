@@ -1,8 +1,8 @@
 use std::sync::atomic::AtomicBool;
-use std::sync::{PoisonError, RwLock};
 use std::time::Duration;
 
 use http::{Method, header};
+use parking_lot::RwLock;
 use tokio::sync::OnceCell;
 use tokio::time::Instant;
 use url::Url;
@@ -147,7 +147,7 @@ impl Registry {
     }
 
     pub(super) fn challenge(&self) -> Option<Challenge> {
-        self.challenge.read().unwrap_or_else(PoisonError::into_inner).clone()
+        self.challenge.read().clone()
     }
 
     /// Keeps the challenge without its scope, which belongs to one request.
@@ -156,7 +156,7 @@ impl Registry {
         if let Challenge::Bearer { scope, .. } = &mut general {
             *scope = None;
         }
-        *self.challenge.write().unwrap_or_else(PoisonError::into_inner) = Some(general);
+        *self.challenge.write() = Some(general);
     }
 
     /// The `Authorization` value that answers `challenge`, if `credential` has an answer.

@@ -1,6 +1,7 @@
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
 /// When a registry last sent anything for one piece of work. Clones share the time.
@@ -17,14 +18,14 @@ impl LastAnswer {
 
     /// Counts `time` as an answer, unless there has been a later one.
     pub fn note(&self, time: Instant) {
-        let mut last = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut last = self.0.lock();
         *last = time.max(*last);
     }
 
     /// Completes once nothing has come for `length`.
     pub async fn silence(&self, length: Duration) {
         loop {
-            let end = *self.0.lock().unwrap_or_else(PoisonError::into_inner) + length;
+            let end = *self.0.lock() + length;
             if end <= Instant::now() {
                 return;
             }

@@ -2,6 +2,7 @@ use std::hash::Hash;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use imgcompat_common::cache::{Bounds, Cache};
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
 use crate::Error;
@@ -14,7 +15,7 @@ const MAX_LIFETIME: Duration = Duration::from_secs(24 * 3600);
 
 /// Values that expire, each fetched once however many callers wait for it.
 pub(super) struct Memo<K, V> {
-    slots: moka::sync::Cache<K, Arc<Mutex<Option<Slot<V>>>>>,
+    slots: Cache<K, Arc<Mutex<Option<Slot<V>>>>>,
     failure_lifetime: Duration,
 }
 
@@ -52,10 +53,7 @@ impl<V> Slot<V> {
 impl<K: Hash + Eq + Clone + Send + Sync + 'static, V: Clone + Send + 'static> Memo<K, V> {
     /// Values are secrets, so one that nobody has asked for in `max_idle` is dropped.
     pub(super) fn new(failure_lifetime: Duration, max_idle: Duration) -> Self {
-        Self {
-            slots: moka::sync::Cache::builder().max_capacity(MAX_ENTRIES).time_to_idle(max_idle).build(),
-            failure_lifetime,
-        }
+        Self { slots: Cache::new(Bounds::of(MAX_ENTRIES).max_idle(max_idle)), failure_lifetime }
     }
 
     /// `fetch` gives the value and how long it lasts. It is renewed before that time is up.
@@ -84,7 +82,7 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static, V: Clone + Send + 'static> Me
     }
 
     async fn lock_slot(&self, key: K, freshness: Freshness) -> OwnedMutexGuard<Option<Slot<V>>> {
-        let locking = self.slots.get_with_by_ref(&key, Arc::default).lock_owned();
+        let locking = self.slots.get_with(key.clone(), Arc::default).lock_owned();
         if !matches!(freshness, Freshness::AskedForAfter { .. }) {
             return locking.await;
         }

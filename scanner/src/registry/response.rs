@@ -1,7 +1,6 @@
 //! An answer's body, and its failure as an error that is safe to show.
 
 use std::io;
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use async_compression::tokio::bufread::{DeflateDecoder, GzipDecoder, ZstdDecoder};
@@ -9,6 +8,7 @@ use bytes::{Bytes, BytesMut};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use http::header::{self, HeaderMap};
 use http::{Method, StatusCode};
+use parking_lot::Mutex;
 use tokio::io::AsyncRead;
 use tokio_util::io::{ReaderStream, StreamReader};
 use url::Url;
@@ -125,7 +125,7 @@ impl Response {
     }
 
     fn body_mut(&mut self) -> &mut ByteStream {
-        self.body.get_mut().unwrap_or_else(PoisonError::into_inner)
+        self.body.get_mut()
     }
 
     /// The whole body, decoded. `what` names it in the error if it is over `limit` bytes.

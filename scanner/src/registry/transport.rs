@@ -129,7 +129,7 @@ impl Transport {
             Body::Bytes(_) if request.method.is_safe() => builder,
             Body::Bytes(bytes) => builder.header(header::CONTENT_LENGTH, bytes.len()).body(bytes.clone()),
             Body::Stream(stream) => {
-                let stream = stream.lock().ok().and_then(|mut stream| stream.take());
+                let stream = stream.lock().take();
                 let stream =
                     stream.ok_or_else(|| Error::new(ErrorKind::Unavailable, "the upload has to start again"))?;
                 let progress = Arc::clone(&progress);

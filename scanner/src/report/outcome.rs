@@ -111,10 +111,6 @@ impl Outcome {
 
     /// The verdict, its first reason and the remedy as one line.
     pub fn summary(&self) -> String {
-        let headline = format!("{} {} {}", printable(self.image()), self.report().verdict.phrase(), self.host_name());
-        match self.report().first_error() {
-            Some(finding) => format!("{headline}: {finding}"),
-            None => headline,
-        }
+        format!("{} {}", printable(self.image()), self.report().predicate(&self.host_name()))
     }
 }

@@ -162,7 +162,12 @@ impl Report {
 
     /// The verdict, its first reason and the remedy as one line, for where there is room for no more.
     pub fn summary(&self, image_name: &str, host: &Host) -> String {
-        let headline = format!("{} {} {}", crate::text::printable(image_name), self.verdict.phrase(), host.name());
+        format!("{} {}", crate::text::printable(image_name), self.predicate(&host.name()))
+    }
+
+    /// What follows the image's name in the summary, such as `runs on Windows Server 2022`.
+    pub fn predicate(&self, host_name: &str) -> String {
+        let headline = format!("{} {host_name}", self.verdict.phrase());
         match self.first_error() {
             Some(finding) => format!("{headline}: {finding}"),
             None => headline,

@@ -1,8 +1,8 @@
 //! Random callers, answers and time. Whatever anybody gets must follow from what the upstream said, and when.
 
-use std::sync::Mutex;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use proptest::prelude::*;
 use proptest::test_runner::{RngSeed, TestRunner};
 use tokio::time::Instant;
@@ -173,7 +173,7 @@ async fn play(steps: &[Step]) -> Result<Vec<Got>, TestCaseError> {
     let mut all = Vec::new();
     for (wish, began, request) in requests {
         let (got, ended) = request.await.unwrap();
-        let asked = rig.asked.lock().unwrap();
+        let asked = rig.asked.lock();
         prop_assert!(Moment { wish, began, ended, asked: &asked, pushes: &pushes }.allows(got), "{wish:?} got {got:?}");
         all.push(got);
     }
@@ -191,13 +191,13 @@ fn nobody_reads_what_the_upstream_has_not_let_them_read_in_time() {
     let all = Mutex::new(Vec::new());
     let outcome = TestRunner::new(config).run(&proptest::collection::vec(any_step(), 1..60), |steps| {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().start_paused(true).build().unwrap();
-        all.lock().unwrap().extend(runtime.block_on(play(&steps))?);
+        all.lock().extend(runtime.block_on(play(&steps))?);
         Ok(())
     });
     outcome.unwrap();
 
     // Refusing everybody would satisfy the model too.
-    let all = all.into_inner().unwrap();
+    let all = all.into_inner();
     let count = |is_kind: fn(&Got) -> bool| all.iter().filter(|got| is_kind(got)).count();
     let counts = [
         count(|got| matches!(got, Got::Fresh(_))),

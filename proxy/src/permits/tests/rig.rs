@@ -1,11 +1,12 @@
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use imgcompat_scanner::oci::{Digest, Version};
 use imgcompat_scanner::registry::Credential;
 use imgcompat_scanner::{Error, ErrorKind};
+use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
@@ -120,7 +121,7 @@ impl Rig {
                 let user = if ticket.identity.who == Who::Public { ANONYMOUS } else { user };
                 let (answer, reply) = oneshot::channel();
                 let asked = Asked { user, repository, tag, at: Instant::now(), reply: None, answer: Some(answer) };
-                all_asked.lock().unwrap().push(asked);
+                all_asked.lock().push(asked);
                 reply.map(move |reply| conclude(&ticket, reply.unwrap_or(Reply::Outage))).boxed()
             };
             let got = match rig.permits.obtain(&request, &rig.questions, ask).await {
@@ -137,13 +138,13 @@ impl Rig {
 
     /// The indexes of the questions that have no answer yet, the oldest first.
     pub(super) fn unanswered(&self) -> Vec<usize> {
-        let asked = self.asked.lock().unwrap();
+        let asked = self.asked.lock();
         (0..asked.len()).filter(|index| asked[*index].reply.is_none()).collect()
     }
 
     pub(super) async fn reply(&self, index: usize, reply: Reply) {
         {
-            let asked = &mut self.asked.lock().unwrap()[index];
+            let asked = &mut self.asked.lock()[index];
             asked.reply = Some((reply, Instant::now()));
             asked.answer.take().unwrap().send(reply).unwrap();
         }
@@ -158,7 +159,7 @@ impl Rig {
         tag: &'static str,
         reply: Reply,
     ) -> Got {
-        let earlier = self.asked.lock().unwrap().len();
+        let earlier = self.asked.lock().len();
         let request = self.request(user, repository, tag).await;
         while let Some(index) = self.unanswered().into_iter().find(|index| *index >= earlier) {
             self.reply(index, reply).await;

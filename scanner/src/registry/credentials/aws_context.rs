@@ -1,11 +1,12 @@
 //! Gives reqsign's AWS credential chain our files, programs, HTTP transport and hashes.
 
 use std::fmt;
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use aws_lc_rs::{digest, hmac};
 use bytes::Bytes;
+use parking_lot::Mutex;
 use reqsign_aws_v4::{DefaultCredentialProvider, RequestSigner};
 use reqsign_core::crypto::CryptoProvider;
 use reqsign_core::{CommandExecute, CommandOutput, Context, FileRead, HttpSend, OsEnv, Signer};
@@ -37,7 +38,7 @@ pub(super) async fn sign(request: http::Request<Bytes>, service: &str, region: &
     let signer = Signer::new(context, DefaultCredentialProvider::new(), RequestSigner::new(service, region));
     // reqsign's errors quote the bodies of answers, so only our own notes are shown.
     signer.sign(&mut parts, None).await.map_err(|_| {
-        let failures = environment.failures.lock().map(|failures| failures.concat()).unwrap_or_default();
+        let failures = environment.failures.lock().concat();
         let places = "the environment, the profile, SSO, web identity, the container or the instance";
         Error::new(ErrorKind::Local, format!("no credentials in {places}{failures}"))
     })?;
@@ -65,9 +66,7 @@ impl fmt::Debug for Environment {
 
 impl Environment {
     fn note(&self, failure: impl fmt::Display) {
-        if let Ok(mut failures) = self.failures.lock() {
-            failures.push(format!("; {failure}"));
-        }
+        self.failures.lock().push(format!("; {failure}"));
     }
 
     async fn exchange(&self, request: http::Request<Bytes>) -> Result<http::Response<Bytes>, Error> {

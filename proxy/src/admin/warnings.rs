@@ -10,31 +10,31 @@ const EXPIRY_WARNING: SignedDuration = SignedDuration::from_hours(14 * 24);
 const HANDSHAKE_WARNING: SignedDuration = SignedDuration::from_mins(10);
 
 /// Each is a sentence. With none, the mirror is healthy.
-pub(super) fn concerns(admin: &Admin) -> Vec<String> {
+pub(super) fn warnings(admin: &Admin) -> Vec<String> {
     let now = Timestamp::now();
-    let mut concerns = Vec::new();
+    let mut warnings = Vec::new();
     if let Some(expiry) = admin.health.certificate_expiry()
         && expiry.duration_since(now) < EXPIRY_WARNING
     {
         let verb = if expiry < now { "expired" } else { "expires" };
-        concerns.push(format!("The certificate {verb} on {}. Renew it.", expiry.strftime("%Y-%m-%d at %H:%M UTC")));
+        warnings.push(format!("The certificate {verb} on {}. Renew it.", expiry.strftime("%Y-%m-%d at %H:%M UTC")));
     }
     if let Some(failed) = admin.health.last_failed_handshake()
         && now.duration_since(failed.time) < HANDSHAKE_WARNING
     {
         let time = failed.time.strftime("%H:%M:%S UTC");
-        concerns.push(format!("A TLS handshake with {} failed at {time}: {}.", failed.client, failed.reason));
+        warnings.push(format!("A TLS handshake with {} failed at {time}: {}.", failed.client, failed.reason));
     }
     for fault in admin.admission.faults().into_iter().chain(admin.health.client_ca_fault()) {
-        concerns.push(format!("Some clients cannot log in to the mirror: {fault}."));
+        warnings.push(format!("Some clients cannot log in to the mirror: {fault}."));
     }
     if let Watch::Starting(Some(reason)) | Watch::Failing(reason) = admin.nodes.watch() {
-        concerns.push(format!("The cluster's nodes are not being followed: {reason}."));
+        warnings.push(format!("The cluster's nodes are not being followed: {reason}."));
     }
     for upstream in admin.upstreams.all() {
         if let Some(failure) = upstream.health().failure {
-            concerns.push(format!("{} is failing, so only its cached images are served: {failure}.", upstream.name));
+            warnings.push(format!("{} is failing, so only its cached images are served: {failure}.", upstream.name));
         }
     }
-    concerns
+    warnings
 }
