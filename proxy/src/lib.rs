@@ -9,7 +9,7 @@
 //! let mut config = Config::default();
 //! config.upstreams.push("registry.example.com".parse()?);
 //! let server = Server::bind(config, &Default::default()).await?;
-//! server.run(async { tokio::signal::ctrl_c().await.unwrap_or_default() }).await;
+//! server.run(Box::pin(async { tokio::signal::ctrl_c().await.unwrap_or_default() })).await;
 //! # Ok(())
 //! # }
 //! ```

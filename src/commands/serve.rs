@@ -97,7 +97,7 @@ async fn serve(config: Config, settings: &Settings) -> Result<(), Error> {
         "listening"
     );
     logging::flush();
-    server.run(stop).await;
+    server.run(Box::pin(stop)).await;
     Ok(())
 }
 

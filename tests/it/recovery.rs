@@ -234,7 +234,7 @@ fn a_server_that_has_returned_holds_the_cache_no_more() {
         let server = RUNTIME.block_on(imgcompat_proxy::Server::bind(config.clone(), &Default::default())).unwrap();
         let url = format!("http://{}/v2/app/blobs/{}", server.address().unwrap(), layer.digest());
         let (stop, stopped) = tokio::sync::oneshot::channel::<()>();
-        let running = RUNTIME.spawn(server.run(async { stopped.await.unwrap() }));
+        let running = RUNTIME.spawn(server.run(Box::pin(async { stopped.await.unwrap() })));
         let mut unfinished = crate::support::http::get(url).start();
         unfinished.read_to(MIB);
         stop.send(()).unwrap();

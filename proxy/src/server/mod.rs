@@ -17,6 +17,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use connection::{Role, Service};
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use imgcompat_common::admin::MAX_CONNECTIONS;
 use imgcompat_scanner::Error;
 use imgcompat_scanner::registry::Settings;
@@ -44,11 +46,15 @@ impl Server {
     /// `registries` has the certificates and clouds of upstreams, by host and port.
     ///
     /// On Linux this raises the process's soft limit on open files to its hard limit.
-    pub async fn bind(config: Config, registries: &HashMap<String, Settings>) -> Result<Self, Error> {
+    pub fn bind(config: Config, registries: &HashMap<String, Settings>) -> BoxFuture<'static, Result<Self, Error>> {
+        // Boxed here and in `run`, so that the caller's crate does not compile all of the mirror again.
+        Self::start(config, registries.clone()).boxed()
+    }
+
+    async fn start(config: Config, registries: HashMap<String, Settings>) -> Result<Self, Error> {
         let affordable = descriptors::affordable(config.max_connections);
         let budget = Budget::new(affordable.connections, affordable.requests);
         let certificates = config.tls.as_ref().map(Certificates::watch).transpose()?.map(Arc::new);
-        let registries = registries.clone();
         let app = Arc::new(tokio::task::spawn_blocking(move || App::build(config, &registries, budget)).await??);
 
         // From here on, dropping the server ends what has been started.
@@ -82,7 +88,11 @@ impl Server {
     /// lets running transfers finish within the drain timeout.
     ///
     /// When it returns, nothing of the mirror runs any more, and another can use the cache folder.
-    pub async fn run(mut self, shutdown: impl Future<Output = ()>) {
+    pub fn run(self, shutdown: BoxFuture<'static, ()>) -> BoxFuture<'static, ()> {
+        self.run_until(shutdown).boxed()
+    }
+
+    async fn run_until(mut self, shutdown: BoxFuture<'static, ()>) {
         let (draining, is_draining) = watch::channel(false);
         let mut accepting = JoinSet::new();
         if let Some(registry) = self.registry.take() {

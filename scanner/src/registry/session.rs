@@ -4,6 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
 
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use http::{StatusCode, header};
 
 use super::challenge::Challenge;
@@ -63,8 +65,12 @@ struct Negotiation {
 }
 
 impl Session {
-    /// The successful answer to `request`.
-    pub(super) async fn send(&self, request: &Request) -> Result<Response, Error> {
+    /// The successful answer to `request`. Boxed, so that each crate does not compile the logins again.
+    pub(super) fn send<'a>(&'a self, request: &'a Request) -> BoxFuture<'a, Result<Response, Error>> {
+        self.send_with_retries(request).boxed()
+    }
+
+    async fn send_with_retries(&self, request: &Request) -> Result<Response, Error> {
         let mut failures = 0;
         loop {
             let error = match self.send_logged_in(request).await {
