@@ -36,5 +36,5 @@ mod upstream;
 mod watched;
 
 pub use cache::{CacheFolder, Usage};
-pub use config::{ByteSize, Clients, Config, Interval, Network, NodeRange, Steer, Tls, UpstreamConfig};
+pub use config::{ByteSize, Clients, Config, Interval, Network, NodeRange, Tls, UpstreamConfig};
 pub use server::Server;

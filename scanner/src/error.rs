@@ -27,6 +27,26 @@ pub enum ErrorKind {
     Rejected,
 }
 
+/// What a caller could give or do to get past an [`Error`], so that each program can name its own setting for it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Need {
+    /// A login for the registry.
+    Login,
+    /// The registry's CA, or a client certificate.
+    Certificate,
+    /// A host to judge on.
+    Host,
+    /// The input is a file of definitions, so it needs a check of a file.
+    FileCheck,
+    /// The input lists nodes, so it needs to be read as a fleet.
+    Fleet,
+    /// The input is a template, and needs rendering.
+    Rendering,
+    /// An attachment cannot be copied, so the copy needs to leave them out.
+    NoAttachments,
+}
+
 /// How a registry's login stood in the way.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum LoginFault {
@@ -51,6 +71,7 @@ pub struct Error {
     pub(crate) kind: ErrorKind,
     message: String,
     help: Option<String>,
+    need: Option<Need>,
     pub(crate) status: Option<u16>,
     pub(crate) retry_after: Option<Duration>,
     pub(crate) complaint: Option<Box<Complaint>>,
@@ -67,6 +88,7 @@ impl Error {
             kind,
             message,
             help: None,
+            need: None,
             status: None,
             retry_after: None,
             complaint: None,
@@ -77,7 +99,16 @@ impl Error {
 
     /// Replaces the next step.
     pub fn with_help(self, help: impl AsRef<str>) -> Self {
-        Self { help: Some(printable(help.as_ref()).into_owned()), ..self }
+        Self { help: Some(printable(help.as_ref()).into_owned()), need: None, ..self }
+    }
+
+    pub(crate) fn needing(self, need: Need) -> Self {
+        Self { need: Some(need), ..self }
+    }
+
+    /// What would get past it, where that is up to the caller.
+    pub fn need(&self) -> Option<Need> {
+        self.need
     }
 
     pub(crate) fn invalid(message: impl AsRef<str>) -> Self {
@@ -107,7 +138,6 @@ impl Error {
     }
 
     /// The code, which may be empty, and the message of the registry's own answer.
-    #[doc(hidden)]
     pub fn complaint(&self) -> Option<(&str, &str)> {
         self.complaint.as_ref().map(|complaint| (complaint.code.as_str(), complaint.message.as_str()))
     }

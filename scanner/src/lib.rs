@@ -51,7 +51,7 @@ mod suggest;
 mod yaml;
 
 pub use check::Checker;
-pub use error::{Error, ErrorKind};
+pub use error::{Error, ErrorKind, Need};
 pub use host::Host;
 use imgcompat_common::text;
 pub use kube::Fleet;

@@ -186,7 +186,7 @@ impl Release<'_> {
         }
 
         self.steps.begin(format!("pushing to {name}"));
-        let copied = image.copy_to(&self.destination, None, &self.steps).await.map_err(&about_push)?;
+        let copied = image.copy_to(&self.destination, &self.steps).await.map_err(&about_push)?;
         pushed.digest = Some(copied.digest.clone());
         pushed.tags.extend(own_tag.map(str::to_owned));
         pushed.attachments = copied.attachments;

@@ -2,8 +2,9 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use clap::builder::BoolishValueParser;
-use imgcompat_proxy::{ByteSize, Config, Interval, Server, Steer, UpstreamConfig};
+use imgcompat_proxy::{ByteSize, Config, Interval, Server, UpstreamConfig};
 use imgcompat_scanner::Error;
+use imgcompat_scanner::rules::SteerMode;
 
 use crate::config::Settings;
 use crate::input::socket_address;
@@ -49,7 +50,7 @@ pub(crate) struct Args {
     bucket: Option<String>,
     /// When the mirror, and not the node, picks the platform from a multi-platform image [default: auto]
     #[arg(long, env = "IMGCOMPAT_STEER", value_name = "auto|always|when-needed")]
-    steer: Option<Steer>,
+    steer: Option<SteerMode>,
     /// Refuse an image that the node could pull but could not start
     #[arg(long, env = "IMGCOMPAT_ENFORCE", value_name = "BOOL", value_parser = BoolishValueParser::new())]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]

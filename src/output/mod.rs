@@ -141,7 +141,7 @@ fn print_with(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()
 }
 
 pub(crate) fn print_error(error: &Error) {
-    print_to_stderr(&format!("{BAD}error{BAD:#}: {error}\n{AID}help{AID:#}: {}\n", error.help()));
+    print_to_stderr(&format!("{BAD}error{BAD:#}: {error}\n{AID}help{AID:#}: {}\n", error.command_help()));
 }
 
 pub(crate) fn print_warning(warning: &str) {

@@ -60,7 +60,7 @@ impl Pushed {
                 format!("Dry run: nothing was written. {image} would be {digest}")
             }
             (PushOutcome::DryRun, _, None) => "Dry run: nothing was written".into(),
-            (_, Some(error), _) => format!("The push failed: {error}. Fix: {}", error.help()),
+            (_, Some(error), _) => format!("The push failed: {error}. Fix: {}", error.command_help()),
             (_, None, _) => format!("The check did not pass, so nothing was pushed to {image}"),
         };
         printable(&sentence).into_owned()

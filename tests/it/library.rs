@@ -267,9 +267,7 @@ fn an_archive_that_was_opened_for_its_labels_is_not_copied_without_its_layers() 
         let (registry, client) = (Registry::start(), Client::default());
         let destination = Destination::parse(&registry.name("app:v1"), &client).unwrap();
         let copy = |depth| {
-            RUNTIME.block_on(async {
-                Source::open(&location, &client, depth).await?.copy_to(&destination, None, &()).await
-            })
+            RUNTIME.block_on(async { Source::open(&location, &client, depth).await?.copy_to(&destination, &()).await })
         };
         assert_has(&copy(Depth::Labels).unwrap_err().to_string(), &["was not kept"]);
         assert_eq!(registry.count("PUT", "/manifests/"), 0);

@@ -128,7 +128,7 @@ impl CacheFolder {
                 ErrorKind::Local,
                 format!("another imgcompat process is using the cache folder {}", self.root.display()),
             )
-            .with_help("stop it, or give each process a --cache-dir of its own. Replicas share through a bucket"),
+            .with_help("stop it, or give each process a cache-dir of its own. Replicas share through a bucket"),
         })?;
         Ok(file)
     }
@@ -223,5 +223,5 @@ fn entries(folder: &Path) -> io::Result<Vec<fs::DirEntry>> {
 
 fn failed(path: &Path, cause: &io::Error) -> Error {
     Error::new(ErrorKind::Local, format!("cannot use the cache at {}: {cause}", path.display()))
-        .with_help("check its permissions and free space, or pass another --cache-dir")
+        .with_help("check its permissions and free space, or set another cache-dir")
 }

@@ -51,7 +51,7 @@ pub struct Config {
     pub foreign_layer_hosts: Vec<String>,
 
     /// When a tag is answered with one variant instead of the index.
-    pub steer: Steer,
+    pub steer: SteerMode,
     /// Also refuse images that would pull but not start as ordinary containers.
     pub enforce: bool,
     /// Repository patterns that `enforce` leaves alone.
@@ -114,7 +114,7 @@ impl Default for Config {
             tag_ttl: seconds(0),
             bucket: None,
             foreign_layer_hosts: Vec::new(),
-            steer: Steer::Auto,
+            steer: SteerMode::Auto,
             enforce: false,
             enforce_exempt: Vec::new(),
             nodes: None,
@@ -148,10 +148,7 @@ impl Config {
         let in_home = if cfg!(target_os = "macos") { "Library/Caches" } else { ".cache" };
         let usual = variable(if cfg!(windows) { "LOCALAPPDATA" } else { "XDG_CACHE_HOME" });
         let usual = usual.or_else(|| Some(std::env::home_dir()?.join(in_home))).map(|folder| folder.join("imgcompat"));
-        self.cache_dir
-            .clone()
-            .or(usual)
-            .ok_or_else(|| misconfigured("this user has no cache folder", "pass --cache-dir"))
+        self.cache_dir.clone().or(usual).ok_or_else(|| misconfigured("this user has no cache folder", "set cache-dir"))
     }
 
     /// `upstreams`, or the well-known public registries if there are none.
@@ -229,38 +226,6 @@ impl Config {
 
 pub(crate) fn misconfigured(message: impl AsRef<str>, help: &str) -> Error {
     Error::new(ErrorKind::Invalid, message).with_help(help)
-}
-
-/// When a tag is answered with one variant instead of the index.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
-pub enum Steer {
-    /// As `WhenNeeded`, and also where a Windows node might fetch another variant than the best one.
-    Auto,
-    /// Whenever some variant runs on the node.
-    Always,
-    /// Only where the runtime's own pick would not run.
-    WhenNeeded,
-}
-
-impl Steer {
-    pub(crate) fn mode(self) -> SteerMode {
-        match self {
-            Self::Auto => SteerMode::Auto,
-            Self::Always => SteerMode::Always,
-            Self::WhenNeeded => SteerMode::WhenNeeded,
-        }
-    }
-}
-
-impl FromStr for Steer {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        Self::deserialize(serde::de::value::StrDeserializer::<serde::de::value::Error>::new(text))
-            .map_err(|error| error.to_string())
-    }
 }
 
 /// One registry to mirror. It parses from `[NAME=]URL`.

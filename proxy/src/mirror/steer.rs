@@ -75,7 +75,7 @@ impl Steerer {
     }
 
     fn decision(&self, scope: &Scope, image: &Image, report: &Report, host: &Host, image_name: &str) -> Decision {
-        let mut steering = rules::steer(image, report, host, self.config.steer.mode());
+        let mut steering = rules::steer(image, report, host, self.config.steer);
         let is_exempt = self.config.enforce_exempt.iter().any(|pattern| matches_pattern(pattern, &scope.name));
         if self.config.enforce && !is_exempt {
             steering = steering.enforced();

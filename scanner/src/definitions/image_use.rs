@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use crate::Error;
 use crate::host::{Cpu, Host, Pool};
 use crate::kube::Fleet;
 use crate::oci::Platform;
 use crate::report::{Container, Report, Workload};
 use crate::rules::could_suit;
+use crate::{Error, Need};
 
 /// One image that a file names, on one host.
 #[derive(Debug)]
@@ -109,7 +109,8 @@ pub(super) fn places(fleet: &Fleet, platform: Option<&str>) -> Result<Vec<Place>
 
 pub(super) fn no_host() -> Error {
     Error::invalid("no host was given, and the file names none")
-        .with_help("add --host (such as --host ltsc2022), --nodes FILE or --cluster, or set IMGCOMPAT_HOST")
+        .with_help("give a host to check it on")
+        .needing(Need::Host)
 }
 
 /// Reads `linux/arm/v7`, `windows(10.0.17763)/amd64`, `windows` or `arm64`. What is left out stays empty.

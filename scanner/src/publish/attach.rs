@@ -1,15 +1,14 @@
 //! Copies signatures, attestations and SBOMs, and keeps those that the destination has of its own.
 
 use super::attachments::{Attached, Search, search};
-use super::merge;
-use super::merge::Signatures;
+use super::merge::{self, Signatures};
 use super::target::Target;
-use crate::Error;
 use crate::oci::attachment::referrers_tag;
 use crate::oci::{Digest, Document};
 use crate::registry::Indexing;
 use crate::source::parts::Parts;
 use crate::source::{Progress, Store};
+use crate::{Error, Need};
 
 /// Copies what is attached to the documents of a prepared image. Returns how many that was, and why there may be
 /// more. One that cannot be copied is an error, since an image without its signature is refused where it is deployed.
@@ -55,8 +54,7 @@ pub(super) async fn copy_attachments(
 }
 
 fn with_way_past(error: Error) -> Error {
-    let help = format!("{}; or pass --no-attachments to push the image alone", error.help());
-    error.with_help(help)
+    error.needing(Need::NoAttachments)
 }
 
 /// The documents that came unchanged from somewhere else than `target`, each with that place.

@@ -1,6 +1,5 @@
 //! Copies an image: blobs first, then manifests from the leaves up, then what is attached to them, and the tag last.
 
-use super::Repair;
 use super::attach::copy_attachments;
 use super::destination::Destination;
 use crate::Error;
@@ -27,22 +26,14 @@ pub struct Copied {
 }
 
 impl Source {
-    /// Copies the image, or its `repair`, as [`Self::prepare`] makes it. What is attached to each unchanged manifest
+    /// Copies the image as [`Self::prepare`] makes it. What is attached to each unchanged manifest
     /// comes along, and the tag is written last.
     ///
     /// # Errors
     ///
     /// A part or an attachment is missing, does not match its digest, or cannot be written. The tag is then as it was.
-    pub async fn copy_to(
-        &self,
-        destination: &Destination,
-        repair: Option<&Repair>,
-        progress: &dyn Progress,
-    ) -> Result<Copied, Error> {
-        let prepared = match repair {
-            Some(repair) => self.repaired(repair).await?.prepare(destination, progress).await?,
-            None => self.prepare(destination, progress).await?,
-        };
+    pub async fn copy_to(&self, destination: &Destination, progress: &dyn Progress) -> Result<Copied, Error> {
+        let prepared = self.prepare(destination, progress).await?;
         let (store, root) = prepared.whole()?;
         let target = &destination.target;
 

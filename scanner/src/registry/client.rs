@@ -57,7 +57,6 @@ impl Client {
     /// A client for image names from anyone. It asks only the registries that match a pattern in `allowed`, or any if
     /// there is none. No name, redirect or token service leads it to a loopback or link-local address, but for a
     /// loopback registry that `allowed` has by its very name.
-    #[doc(hidden)]
     #[must_use]
     pub fn guarded(self, allowed: &[String]) -> Self {
         Self { guarded: Some(allowed.into()), registries: Arc::default(), ..self }

@@ -99,7 +99,6 @@ impl Registry {
     }
 
     /// Waits this long for an answer's headers, in place of the stall timeout.
-    #[doc(hidden)]
     #[must_use]
     pub fn with_answer_timeout(mut self, timeout: Duration) -> Self {
         self.transport.answer_timeout = timeout;

@@ -26,9 +26,7 @@ mod verifier;
 pub use client::Client;
 pub use credential::{Credential, Secret};
 pub use credentials::Keychain;
-#[doc(hidden)]
 pub use credentials::ecr_domain;
-pub use download::{Blob, Download};
 pub use endpoint::Registry;
 pub use last_answer::LastAnswer;
 pub(crate) use listings::TagList;

@@ -123,7 +123,6 @@ impl Repository {
     }
 
     /// The URL of `path` below the repository, such as `tags/list`.
-    #[doc(hidden)]
     pub async fn url(&self, path: &str) -> Result<Url, Error> {
         let mut url = self.session.registry.url().await?.clone();
         url.set_path(&format!("{}{}/{path}", url.path(), self.session.repository));
@@ -134,7 +133,6 @@ impl Repository {
     }
 
     /// Sends `request` with credentials and retries. Any answer but a success is an error.
-    #[doc(hidden)]
     pub async fn send(&self, request: Request) -> Result<Response, Error> {
         if !request.is_repeatable() {
             self.learn_how_to_write().await?;
@@ -143,7 +141,6 @@ impl Repository {
     }
 
     /// Sends `request` to a host outside the registry, with no credentials. `may_visit` must accept every redirect.
-    #[doc(hidden)]
     pub async fn send_outside(&self, request: Request, may_visit: impl Fn(&Url) -> bool) -> Result<Response, Error> {
         let response = self.session.registry.transport.send_within(&request, may_visit).await?;
         if response.status().is_success() { Ok(response) } else { Err(response.into_error(&request.method, &[]).await) }

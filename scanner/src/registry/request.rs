@@ -13,7 +13,6 @@ use crate::Error;
 pub type ByteStream = BoxStream<'static, Result<Bytes, Error>>;
 
 /// An HTTP request, without its credentials.
-#[doc(hidden)]
 #[derive(Clone)]
 pub struct Request {
     pub(super) method: Method,

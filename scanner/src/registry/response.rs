@@ -18,7 +18,7 @@ use super::last_answer::LastAnswer;
 use super::request::ByteStream;
 use crate::error::Complaint;
 use crate::text::{excerpt, root_cause, size};
-use crate::{Error, ErrorKind, limits};
+use crate::{Error, ErrorKind, Need, limits};
 
 const MAX_ERROR_BODY_BYTES: u64 = 64 << 10;
 /// How our own gateway begins its reason for refusing a push.
@@ -26,7 +26,6 @@ const GATE_PREFIX: &str = "imgcompat: ";
 const DECODED_CHUNK_BYTES: usize = 64 << 10;
 
 /// An answer whose body is still to be read.
-#[doc(hidden)]
 pub struct Response {
     status: StatusCode,
     headers: HeaderMap,
@@ -248,17 +247,49 @@ fn retry_after(value: &str) -> Option<Duration> {
 }
 
 pub(super) fn network_error(url: &Url, cause: reqwest::Error) -> Error {
-    let cause = root_cause(&cause.without_url());
-    let mut error = Error::new(ErrorKind::Unavailable, format!("the connection to {} failed: {cause}", authority(url)));
-    error.is_final = cause.to_ascii_lowercase().contains("certificate");
-    if error.is_final {
-        error.with_help(
-            "for a private CA, pass --ca-file, or set ca-file (and client-cert) for the registry in imgcompat.toml",
-        )
-    } else if cause.contains("corrupt message") {
-        error.with_help("if the registry has no TLS, set plain-http = true for it in imgcompat.toml")
-    } else {
-        error
+    let cause = cause.without_url();
+    let message = format!("the connection to {} failed: {}", authority(url), root_cause(&cause));
+    let mut error = Error::new(ErrorKind::Unavailable, message);
+    match tls_error(&cause) {
+        Some(tls) if is_about_certificate(tls) => {
+            error.is_final = true;
+            error
+                .with_help("trust the registry's private CA, or give it a client certificate")
+                .needing(Need::Certificate)
+        }
+        Some(rustls::Error::InvalidMessage(_)) => {
+            error.with_help("if the registry has no TLS, set plain-http = true for it in imgcompat.toml")
+        }
+        _ => error,
+    }
+}
+
+fn tls_error<'a>(error: &'a (dyn std::error::Error + 'static)) -> Option<&'a rustls::Error> {
+    // The source of an `io::Error` passes over the error that it wraps.
+    match error.downcast_ref::<io::Error>() {
+        Some(wrapper) => tls_error(wrapper.get_ref()?),
+        None => error.downcast_ref().or_else(|| tls_error(error.source()?)),
+    }
+}
+
+fn is_about_certificate(error: &rustls::Error) -> bool {
+    use rustls::AlertDescription::*;
+    match error {
+        rustls::Error::AlertReceived(alert) => matches!(
+            alert,
+            BadCertificate
+                | CertificateExpired
+                | CertificateRequired
+                | CertificateRevoked
+                | CertificateUnknown
+                | UnknownCA
+                | UnsupportedCertificate
+        ),
+        // The system's verifier says `General` when it has no CA at all.
+        rustls::Error::InvalidCertificate(_) | rustls::Error::NoCertificatesPresented | rustls::Error::General(_) => {
+            true
+        }
+        _ => false,
     }
 }
 

@@ -19,7 +19,7 @@ use super::response::Response;
 use super::retry::{self, Retries};
 use super::scope;
 use super::transport::redirected;
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, Need};
 
 const MAX_ATTEMPTS: u32 = 4;
 
@@ -251,7 +251,8 @@ impl Session {
             _ => None,
         });
         error.is_final = true;
-        error.after_logins(refusals.iter().map(|(_, error)| error)).with_help(credentials::login_advice(&self.origin))
+        let error = error.after_logins(refusals.iter().map(|(_, error)| error));
+        error.with_help(credentials::login_advice(&self.origin)).needing(Need::Login)
     }
 }
 

@@ -40,13 +40,18 @@ impl Verifier {
         match private.verify_server_cert(own, intermediates, name, &[], now) {
             // As Docker does, we accept a server whose own certificate is one of the CAs: `openssl req -x509` makes
             // such, and many private registries run on one. The dates are checked before this error can arise.
-            Err(error) if format!("{error:?}").contains("CaUsedAsEndEntity") && self.authorities.contains(own) => {
+            Err(error) if is_ca_as_end_entity(&error) && self.authorities.contains(own) => {
                 rustls::client::verify_server_name(&ParsedCertificate::try_from(own)?, name)?;
                 Ok(ServerCertVerified::assertion())
             }
             outcome => outcome,
         }
     }
+}
+
+fn is_ca_as_end_entity(error: &Error) -> bool {
+    let Error::InvalidCertificate(CertificateError::Other(cause)) = error else { return false };
+    matches!(cause.0.downcast_ref(), Some(webpki::Error::CaUsedAsEndEntity))
 }
 
 impl ServerCertVerifier for Verifier {

@@ -3,9 +3,9 @@ use std::fmt;
 use serde::Serialize;
 
 use super::{Code, Fact, Finding, Remedy, Severity};
-use crate::Error;
 use crate::host::Host;
 use crate::oci::{Digest, Platform};
+use crate::{Error, Need};
 
 /// Ordered from worst to best.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -176,9 +176,29 @@ impl Report {
 }
 
 impl Error {
+    /// The next step for a user of the `imgcompat` command.
+    pub fn command_help(&self) -> String {
+        let help = self.help();
+        match self.need() {
+            None => help.to_owned(),
+            Some(Need::Login) => format!("{help}, or pass --username with --password-stdin"),
+            Some(Need::Certificate) => {
+                "for a private CA, pass --ca-file, or set ca-file (and client-cert) for the registry in imgcompat.toml"
+                    .into()
+            }
+            Some(Need::Host) => {
+                "add --host (such as --host ltsc2022), --nodes FILE or --cluster, or set IMGCOMPAT_HOST".into()
+            }
+            Some(Need::FileCheck) => format!("{help} with -f, as in `imgcompat check -f FILE`"),
+            Some(Need::Fleet) => "pass it with --nodes, and name an image to check on those nodes".into(),
+            Some(Need::Rendering) => format!("{help}, as in `helm template CHART | imgcompat check -f -`"),
+            Some(Need::NoAttachments) => format!("{help}; or pass --no-attachments to push the image alone"),
+        }
+    }
+
     /// The report that stands in for a check that this error prevented.
     pub fn to_report(&self) -> Report {
         let finding = Fact::Unreadable { kind: self.kind(), message: self.to_string() }.finding(Severity::Error);
-        Report::unjudged(Verdict::Unknown, finding.with_remedies([Remedy::other(self.help().to_owned())]))
+        Report::unjudged(Verdict::Unknown, finding.with_remedies([Remedy::other(self.command_help())]))
     }
 }

@@ -1,5 +1,9 @@
 //! What a mirror gives a node for a tag. By default it never fails a pull that could have worked without the mirror.
 
+use std::str::FromStr;
+
+use serde::Deserialize;
+
 use super::Image;
 use super::pick::fetches_several;
 use crate::host::{Host, Isolation, Runtime};
@@ -7,7 +11,8 @@ use crate::oci::Digest;
 use crate::report::{Code, Report, Verdict};
 
 /// When a tag is answered with one variant instead of the index.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum SteerMode {
     /// As `WhenNeeded`, and also where a Windows node might fetch another variant than the best one.
@@ -17,6 +22,15 @@ pub enum SteerMode {
     Always,
     /// Only where the runtime's own pick would not run.
     WhenNeeded,
+}
+
+impl FromStr for SteerMode {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        Self::deserialize(serde::de::value::StrDeserializer::<serde::de::value::Error>::new(text))
+            .map_err(|error| error.to_string())
+    }
 }
 
 /// What a node gets for a tag.

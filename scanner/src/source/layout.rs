@@ -33,7 +33,7 @@ pub(super) fn open(files: Files, name: Option<&str>) -> Result<Opened, Error> {
         Some(listing) => legacy::open(files, &listing, name),
         None => Err(Error::invalid("it holds no image: there is no index.json with entries, and no manifest.json")
             .with_help(
-                "name an OCI layout, or an archive from `docker save` (not `docker export`). Workloads go with -f",
+                "name an OCI layout, or an archive from `docker save` (not `docker export`). Workloads are checked as a file",
             )),
     }
 }

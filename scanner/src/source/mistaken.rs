@@ -3,16 +3,23 @@
 use serde_json::Value;
 
 use crate::definitions::looks_like_dockerfile;
-use crate::{Error, ErrorKind, text};
+use crate::{Error, ErrorKind, Need, text};
 
 /// Enough to get past a licence header.
 pub(super) const HEAD_BYTES: u64 = 64 << 10;
 
 pub(super) const NAME_THE_IMAGE: &str =
     "name the image in its registry, layout or archive, or give its index or its config";
-const USE_FILE_FLAG: &str = "check the pods in it with -f, as in `imgcompat check -f FILE`";
-const USE_NODES_FLAG: &str = "pass it with --nodes, and name an image to check on those nodes";
-const CHECK_ITS_IMAGES: &str = "check the images in it with -f, as in `imgcompat check -f FILE`";
+const CHECK_ITS_PODS: &str = "check the pods in it";
+const CHECK_ITS_IMAGES: &str = "check the images in it";
+
+fn definitions(kind: ErrorKind, message: &str, help: &str) -> Error {
+    Error::new(kind, message).with_help(help).needing(Need::FileCheck)
+}
+
+fn nodes(kind: ErrorKind) -> Error {
+    Error::new(kind, "this is a list of nodes, not an image").with_help("take the hosts from it").needing(Need::Fleet)
+}
 
 /// For input that is neither a tar archive nor JSON. `head` is its beginning.
 pub(super) fn other_input(head: &[u8]) -> Error {
@@ -28,16 +35,17 @@ pub(super) fn other_input(head: &[u8]) -> Error {
     } else if text.trim_start().starts_with("```") {
         ("the input begins with a Markdown code fence", "remove the lines of backticks")
     } else if looks_like_dockerfile(&text) {
-        (
+        return definitions(
+            ErrorKind::Invalid,
             "this is a Dockerfile, not an image",
-            "check the base in its FROM line with -f, as in `imgcompat check -f FILE`",
-        )
+            "check the base in its FROM line",
+        );
     } else if text.contains("kind: Node\n") || (starts_a_line("NAME") && text.contains("STATUS")) {
-        ("this is a list of nodes, not an image", USE_NODES_FLAG)
+        return nodes(ErrorKind::Invalid);
     } else if starts_a_line("kind:") || starts_a_line("apiVersion:") {
-        ("this is Kubernetes YAML, not an image", USE_FILE_FLAG)
+        return definitions(ErrorKind::Invalid, "this is Kubernetes YAML, not an image", CHECK_ITS_PODS);
     } else if starts_a_line("services:") {
-        ("this is a Compose file, not an image", CHECK_ITS_IMAGES)
+        return definitions(ErrorKind::Invalid, "this is a Compose file, not an image", CHECK_ITS_IMAGES);
     } else {
         ("the input is neither a tar archive nor JSON", NAME_THE_IMAGE)
     };
@@ -58,11 +66,11 @@ pub(super) fn other_json(object: &Value) -> Error {
             "name the image itself, or give the output of `skopeo inspect --raw` for an index, or else of `--config`",
         )
     } else if object["kind"] == "Node" || object["kind"] == "NodeList" || object["items"][0]["kind"] == "Node" {
-        ("this is a list of nodes, not an image", USE_NODES_FLAG)
+        return nodes(ErrorKind::NotAnImage);
     } else if has("kind") {
-        ("this is Kubernetes JSON, not an image", USE_FILE_FLAG)
+        return definitions(ErrorKind::NotAnImage, "this is Kubernetes JSON, not an image", CHECK_ITS_PODS);
     } else if has("containerDefinitions") || has("taskDefinition") {
-        ("this is an ECS task definition, not an image", CHECK_ITS_IMAGES)
+        return definitions(ErrorKind::NotAnImage, "this is an ECS task definition, not an image", CHECK_ITS_IMAGES);
     } else if has("State") && has("Image") {
         ("this describes a container, not an image", "give the output of `docker image inspect`")
     } else {

@@ -93,11 +93,7 @@ impl Store {
         let local = match self.home_of(&blob.digest) {
             Self::Local(local) => local,
             Self::Joined(_) => return Err(not_a_part(&blob.digest)),
-            Self::Registry(repository) => {
-                let mut download = repository.blob(&blob.digest, blob.size).download(0..blob.size);
-                download.start().await?;
-                return Ok(download.into_verified_stream(blob.digest.hasher()));
-            }
+            Self::Registry(repository) => return repository.blob(&blob.digest, blob.size).await,
         };
         let name = local.name_of(&blob.digest);
         let size = local.files.size(&name)?;

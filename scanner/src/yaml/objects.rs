@@ -10,7 +10,7 @@ use serde_saphyr::granit_parser::ErrorKind;
 use super::packed::Packed;
 use super::visitors::{HAS_TOO_MANY, JsonDocument, MAX_COUNT, TOO_MANY, YamlDocument};
 use crate::text::{decode_borrowed, excerpt, size, without_colours};
-use crate::{Error, limits};
+use crate::{Error, Need, limits};
 
 /// How much text aliases may repeat, beyond the file's own.
 const MAX_REPEATED_BYTES: usize = 32 << 20;
@@ -99,8 +99,9 @@ fn unreadable(text: &str, error: &serde_saphyr::Error) -> Error {
         | Yaml::AliasReplayStackDepthExceeded { .. } => aliases_or_nesting(),
         Yaml::ExternalMessage { source, .. } if is_nested_too_deep(source) => aliases_or_nesting(),
         _ => {
-            let help = if text.contains("{{") {
-                "render templates first, as in `helm template CHART | imgcompat check -f -`"
+            let is_template = text.contains("{{");
+            let help = if is_template {
+                "render templates first"
             } else if text.contains('\u{a0}') {
                 "it has no-break spaces, as text copied from a web page does: replace them with plain ones"
             } else if text.trim_start().starts_with(['{', '[', '/']) {
@@ -108,7 +109,8 @@ fn unreadable(text: &str, error: &serde_saphyr::Error) -> Error {
             } else {
                 "correct that line; YAML is indented with spaces, not tabs"
             };
-            return Error::invalid(format!("not valid YAML or JSON: {complaint}")).with_help(help);
+            let error = Error::invalid(format!("not valid YAML or JSON: {complaint}")).with_help(help);
+            return if is_template { error.needing(Need::Rendering) } else { error };
         }
     };
     Error::invalid(limit).with_help("write the aliases out, or nest less")

@@ -73,8 +73,5 @@ pub(in crate::registry) fn login_advice(registry: &Registry) -> String {
         }
         None => "",
     };
-    format!(
-        "check the name, then {cloud}run `docker login {}`, or pass --username with --password-stdin",
-        registry.name
-    )
+    format!("check the name, then {cloud}run `docker login {}`", registry.name)
 }
