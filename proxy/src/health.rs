@@ -81,7 +81,7 @@ impl Health {
         if self.certificate_expiry().is_some_and(|expiry| expiry < Timestamp::now()) {
             return Some("its certificate has expired");
         }
-        if self.since_start.elapsed() < MAX_WAIT_FOR_NODES && matches!(self.nodes.watch(), Watch::Starting(_)) {
+        if waits_for_nodes(&self.nodes.watch(), self.since_start.elapsed()) {
             return Some("it has not read the cluster's nodes yet");
         }
         None
@@ -118,5 +118,27 @@ impl Health {
             tracing::warn!(%client, reason, "a TLS handshake failed, so this client's pulls go around the mirror");
         });
         *self.last_failed_handshake.lock() = Some(FailedHandshake { time: Timestamp::now(), client, reason });
+    }
+}
+
+fn waits_for_nodes(watch: &Watch, since_start: Duration) -> bool {
+    matches!(watch, Watch::Starting(_)) && since_start < MAX_WAIT_FOR_NODES
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_replica_waits_for_its_first_nodes_and_not_for_long() {
+        for (watch, seconds, waits) in [
+            (Watch::Starting(None), 0, true),
+            (Watch::Starting(Some("refused".into())), 29, true),
+            (Watch::Starting(Some("refused".into())), 30, false),
+            (Watch::Following, 0, false),
+            (Watch::Failing("refused".into()), 0, false),
+        ] {
+            assert_eq!(waits_for_nodes(&watch, Duration::from_secs(seconds)), waits, "after {seconds} s");
+        }
     }
 }

@@ -4,6 +4,7 @@ use imgcompat_common::text;
 use imgcompat_proxy::UpstreamConfig;
 use imgcompat_scanner::Error;
 use imgcompat_scanner::host::{Host, Isolation, System};
+use imgcompat_scanner::kube::Node;
 use imgcompat_scanner::registry::Registry;
 
 use crate::config::Settings;
@@ -62,12 +63,7 @@ pub(crate) struct Args {
 }
 
 fn node_name(text: &str) -> Result<String, &'static str> {
-    let is_allowed = |c: char| c.is_ascii_alphanumeric() || matches!(c, '-' | '.');
-    if text.is_empty() || text.len() > 253 || !text.chars().all(is_allowed) {
-        return Err("give the name that `kubectl get nodes` shows");
-    }
-    // Windows spells a machine's name in capitals, and Kubernetes never does.
-    Ok(text.to_ascii_lowercase())
+    Node::canonical_name(text).ok_or("give the name that `kubectl get nodes` shows")
 }
 
 pub(crate) async fn run(args: Args, config: Option<&Path>) -> Result<Status, Error> {

@@ -111,10 +111,7 @@ fn a_mirror_that_cannot_read_the_nodes_says_so() {
         "clusters": [{"name": "test", "cluster": {"server": NOWHERE}}],
     });
     sandbox.write(".kube/config", kubeconfig.to_string());
-    let began = std::time::Instant::now();
     let mirror = sandbox.serve(&["--upstream", NOWHERE, "--cluster"]);
-    // It gives up waiting for them after 30 s, which a busy machine may already have spent.
-    assert!(readiness(&mirror) == 503 || began.elapsed().as_secs() >= 30);
     eventually("the failure is counted", || mirror.metric("node_watch_failures_total") > 0);
     assert_eq!(mirror.metric("node_watch_up"), 0);
     assert_has(&mirror.admin_page("/"), &["nodes are not being followed"]);

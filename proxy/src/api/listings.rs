@@ -8,8 +8,8 @@ use bytes::Bytes;
 use http::{HeaderName, Method, StatusCode, header};
 use imgcompat_common::cache::{Bounds, Cache};
 use imgcompat_common::text::size;
-use imgcompat_scanner::oci::{Digest, Version, media_type};
-use imgcompat_scanner::registry::{self, Repository, Request};
+use imgcompat_scanner::oci::{Digest, Version, media_type, referrers_tag};
+use imgcompat_scanner::registry::{Repository, Request};
 use imgcompat_scanner::{Error, ErrorKind};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -111,7 +111,7 @@ impl Listings {
         }
         let mut response = self.effort().retry(|| repository.send(Request::new(Method::GET, url.clone()))).await?;
         response.decode();
-        let mut page = Page { body: Vec::new(), next: next_query(&response), turn: None };
+        let mut page = Page { body: Vec::new(), next: response.next_query().map(str::to_owned), turn: None };
         while let Some(chunk) = response.chunk().await? {
             let length = page.body.len() + chunk.len();
             if length > MAX_LISTING_BYTES {
@@ -137,13 +137,8 @@ impl Listings {
     }
 }
 
-fn next_query(response: &registry::Response) -> Option<String> {
-    let link = response.header("link")?.split('<').find(|link| link.contains("next"))?;
-    Some(link.split_once('>')?.0.split_once('?')?.1.to_owned())
-}
-
 async fn from_fallback_tag(repository: &Repository, digest: &Digest, effort: &Effort) -> Result<Page, Error> {
-    let tag = Version::Tag(format!("{}-{}", digest.algorithm(), &digest.hex()[..64]));
+    let tag = Version::Tag(referrers_tag(digest));
     let body = match upstream::manifest::fetch(repository, &tag, effort).await {
         Ok(index) => index.bytes().to_vec(),
         Err(error) if error.kind() == ErrorKind::NotFound => {

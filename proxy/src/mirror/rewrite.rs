@@ -3,14 +3,12 @@
 use std::collections::HashMap;
 
 use imgcompat_scanner::Error;
-use imgcompat_scanner::oci::{Content, Descriptor, Digest, Document, Manifest};
+use imgcompat_scanner::oci::{Content, Descriptor, Digest, Document, Manifest, matches_registry};
 use serde_json::{Map, Value};
 use url::Url;
 
-use crate::upstream::matches_host;
-
 pub(super) fn is_listed(hosts: &[String], url: &Url) -> bool {
-    hosts.iter().any(|pattern| matches_host(pattern, &url[url::Position::BeforeHost..url::Position::AfterPort]))
+    hosts.iter().any(|pattern| matches_registry(pattern, &url[url::Position::BeforeHost..url::Position::AfterPort]))
 }
 
 /// Each layer that lies on one of `hosts`, and its URL there.

@@ -24,7 +24,6 @@ use crate::watched::{Unusable, Watched};
 pub(crate) use asker::{Asker, LastAsker, Sender};
 
 const MAX_SPELLINGS: u64 = 1024;
-const MAX_NAME_BYTES: usize = 253;
 /// An agent asks every few seconds, but behind a load balancer only some of that reaches this replica.
 const AGENT_GONE_AFTER: SignedDuration = SignedDuration::from_mins(2);
 
@@ -92,7 +91,7 @@ impl Nodes {
 
     fn deduce(&self, sender: Sender<&str>) -> Option<Asker> {
         let agent_runtime = Runtime::from_user_agent(sender.user_agent);
-        let name = sender.name.and_then(normal_name);
+        let name = sender.name.and_then(Node::canonical_name);
         let mut listing = name.as_deref().and_then(|name| self.named(name));
         // Build tools in pods share the node's address, so the address counts only for a container runtime.
         if listing.is_none() && agent_runtime.is_some() {
@@ -140,7 +139,7 @@ impl Nodes {
 
     /// A node's agent has asked whether the mirror is ready.
     pub(crate) fn note_agent(&self, name: Option<&str>, address: IpAddr) {
-        let listing = match name.and_then(normal_name) {
+        let listing = match name.and_then(Node::canonical_name) {
             Some(name) => self.named(&name).unwrap_or_default(),
             None => self.at(address),
         };
@@ -237,13 +236,6 @@ impl Nodes {
     pub(crate) async fn watch_cluster(self: &Arc<Self>, _: &Tasks, _: &Arc<Metrics>) -> Result<(), Error> {
         Err(crate::config::misconfigured("this build cannot watch a cluster", "build it with the `cluster` feature"))
     }
-}
-
-/// `text` as Kubernetes spells a node's name, if it can be one.
-fn normal_name(text: &str) -> Option<String> {
-    let is_allowed = |c: char| c.is_ascii_alphanumeric() || matches!(c, '-' | '.');
-    let is_name = (1..=MAX_NAME_BYTES).contains(&text.len()) && text.chars().all(is_allowed);
-    is_name.then(|| text.to_ascii_lowercase())
 }
 
 /// A header leaves the revision out, so that it outlasts the monthly updates. The Node has it.

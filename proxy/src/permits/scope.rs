@@ -55,8 +55,7 @@ impl Scope {
         if !oci::is_repository_name(name) {
             return Err(Error::new(ErrorKind::Invalid, "the repository name is not valid"));
         }
-        let is_short_name = upstream.name == "docker.io" && !name.contains('/');
-        let name = if is_short_name { format!("library/{name}") } else { name.to_owned() };
+        let name = oci::canonical_repository(&upstream.name, name);
 
         // A login goes first, so that a pull counts against its rate limit and not the shared anonymous one.
         let mut identities = Vec::with_capacity(2);

@@ -5,8 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use imgcompat_common::cache::{Bounds, Cache};
-use imgcompat_common::text::matches_pattern;
-use imgcompat_scanner::oci::is_registry_name;
+use imgcompat_scanner::oci::{canonical_registry, matches_registry};
 use imgcompat_scanner::registry::{Keychain, Registry, Settings};
 use imgcompat_scanner::{Error, ErrorKind};
 use parking_lot::Mutex;
@@ -56,7 +55,7 @@ impl Upstreams {
     }
 
     fn list(&self, config: UpstreamConfig) -> Result<Listed, Error> {
-        let name = canonical(&config.client_name()?);
+        let name = canonical_registry(&config.client_name()?);
         let keychain = Keychain::new(config.auth_file.iter().cloned().collect())?;
         let mut listed = Listed { name, config, keychain, upstream: None };
         if !listed.name.contains('*') {
@@ -117,11 +116,11 @@ impl Upstreams {
     }
 
     fn named(&self, name: &str) -> Result<Option<Arc<Upstream>>, Error> {
-        let name = canonical(name);
+        let name = canonical_registry(name);
         if let Some(Listed { upstream: Some(upstream), .. }) = self.listed.iter().find(|listed| listed.name == name) {
             return Ok(Some(Arc::clone(upstream)));
         }
-        let is_match = |listed: &&Listed| listed.upstream.is_none() && matches_host(&listed.name, &name);
+        let is_match = |listed: &&Listed| listed.upstream.is_none() && matches_registry(&listed.name, &name);
         let Some(listed) = self.listed.iter().find(is_match) else { return Ok(None) };
         if let Some(upstream) = self.matched.get(&name) {
             return Ok(Some(upstream));
@@ -153,21 +152,6 @@ impl Upstreams {
         let listed = self.listed.iter().filter_map(|listed| listed.upstream.clone());
         listed.chain(self.matched.values()).collect()
     }
-}
-
-fn canonical(name: &str) -> String {
-    match name {
-        "index.docker.io" | "registry-1.docker.io" => "docker.io".into(),
-        other => other.to_ascii_lowercase(),
-    }
-}
-
-/// Whether `host` matches in full. A `*` stays within one label, and the ports must be equal.
-pub(crate) fn matches_host(pattern: &str, host: &str) -> bool {
-    let separators = |name: &str| name.matches(['.', ':']).collect::<String>();
-    is_registry_name(host)
-        && separators(pattern) == separators(host)
-        && pattern.split(['.', ':']).zip(host.split(['.', ':'])).all(|(pattern, label)| matches_pattern(pattern, label))
 }
 
 #[cfg(test)]

@@ -10,6 +10,6 @@ mod registry;
 pub(crate) mod retry;
 
 pub(crate) use blob::{BlobBody, BlobSource, Probe, SAMPLE_BYTES};
-pub(crate) use directory::{Upstreams, matches_host};
+pub(crate) use directory::Upstreams;
 pub(crate) use reader::BlobReader;
 pub(crate) use registry::Upstream;

@@ -12,7 +12,7 @@ pub(crate) const COSIGN_SUFFIXES: [&str; 3] = [".sig", ".att", ".sbom"];
 pub(crate) const ATTESTED_ANNOTATION: &str = "vnd.docker.reference.digest";
 
 /// The tag of the index that lists the referrers of `subject`, where a registry has no API for that.
-pub(crate) fn referrers_tag(subject: &Digest) -> String {
+pub fn referrers_tag(subject: &Digest) -> String {
     format!("{}-{}", subject.algorithm(), &subject.hex()[..64])
 }
 

@@ -9,13 +9,17 @@ mod origin;
 mod platform;
 mod reference;
 
+pub use attachment::referrers_tag;
 pub(crate) use config::{ImageConfig, Process};
 pub use digest::{Digest, Hasher};
 pub use document::{Content, Descriptor, Document, Manifest};
 pub(crate) use origin::{BASE_NAME, Origin};
 pub use platform::Platform;
 pub(crate) use reference::Written;
-pub use reference::{Reference, Version, is_registry_name, is_repository_name};
+pub use reference::{
+    Reference, Version, canonical_registry, canonical_repository, is_registry_name, is_repository_name,
+    matches_registry,
+};
 
 /// Why some bytes or a name could not be decoded.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

@@ -2,7 +2,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use super::{DecodeError, Digest};
-use crate::text::excerpt;
+use crate::text::{excerpt, matches_pattern};
 
 /// What names a manifest within a repository.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -88,16 +88,14 @@ impl FromStr for Reference {
             .split_once('/')
             .filter(|(first, _)| first.contains(['.', ':']) || *first == "localhost")
             .unwrap_or(("docker.io", name));
-        let registry = match registry.to_ascii_lowercase().as_str() {
-            "index.docker.io" | "registry-1.docker.io" => "docker.io".to_owned(),
-            other if is_registry_name(other) => other.to_owned(),
-            _ => return Err(invalid("the registry must be a host name, with an optional port")),
-        };
+        let registry = canonical_registry(registry);
+        if !is_registry_name(&registry) {
+            return Err(invalid("the registry must be a host name, with an optional port"));
+        }
         if !is_repository_name(path) {
             return Err(invalid("a repository has only lower-case letters and digits, joined by `.`, `_`, `-` or `/`"));
         }
-        let prefix = if registry == "docker.io" && !path.contains('/') { "library/" } else { "" };
-        Ok(Self { registry, repository: format!("{prefix}{path}"), version })
+        Ok(Self { repository: canonical_repository(&registry, path), registry, version })
     }
 }
 
@@ -106,6 +104,26 @@ impl fmt::Display for Reference {
         let separator = if matches!(self.version, Version::Tag(_)) { ':' } else { '@' };
         write!(f, "{}/{}{separator}{}", self.registry, self.repository, self.version)
     }
+}
+
+/// The one spelling of a registry's name: in lower case, and `docker.io` for each of Docker Hub's.
+pub fn canonical_registry(name: &str) -> String {
+    let name = name.to_ascii_lowercase();
+    if matches!(name.as_str(), "index.docker.io" | "registry-1.docker.io") { "docker.io".into() } else { name }
+}
+
+/// The one spelling of a repository in a canonical `registry`. Docker Hub keeps those of one word under `library/`.
+pub fn canonical_repository(registry: &str, name: &str) -> String {
+    if registry == "docker.io" && !name.contains('/') { format!("library/{name}") } else { name.to_owned() }
+}
+
+/// Whether `pattern` matches the registry `name` in full. As in the kubelet, a `*` stays within one label, and the ports
+/// must be equal.
+pub fn matches_registry(pattern: &str, name: &str) -> bool {
+    let separators = |name: &str| name.matches(['.', ':']).collect::<String>();
+    is_registry_name(name)
+        && separators(pattern) == separators(name)
+        && pattern.split(['.', ':']).zip(name.split(['.', ':'])).all(|(pattern, label)| matches_pattern(pattern, label))
 }
 
 /// Whether `name` is a valid repository path, and so cannot climb out of a URL.

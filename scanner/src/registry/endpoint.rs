@@ -18,7 +18,7 @@ use super::response::Response;
 use super::settings::Settings;
 use super::tls::{self, Trust};
 use super::transport::Transport;
-use crate::oci::{Digest, is_registry_name};
+use crate::oci::{Digest, canonical_registry, is_registry_name};
 use crate::text::excerpt;
 use crate::{Error, ErrorKind};
 
@@ -49,7 +49,7 @@ impl Registry {
     /// `address` is a host with an optional port, or a URL. A bare loopback host is spoken to in plain HTTP if it has no TLS.
     pub fn new(address: &str, settings: Settings, stall_timeout: Duration) -> Result<Self, Error> {
         let given_url = Self::parse_address(address, &settings)?;
-        let name = Self::name_of(&given_url).to_owned();
+        let name = canonical_registry(authority(&given_url));
         Ok(Self {
             transport: Transport::new(Trust::load(&name, &settings)?, stall_timeout),
             unguarded: None,
@@ -66,14 +66,7 @@ impl Registry {
 
     /// The name by which images, credentials and settings know the registry at `address`.
     pub fn name_for(address: &str) -> Result<String, Error> {
-        Ok(Self::name_of(&Self::parse_address(address, &Settings::default())?).to_owned())
-    }
-
-    fn name_of(url: &Url) -> &str {
-        match authority(url) {
-            "registry-1.docker.io" => "docker.io",
-            other => other,
-        }
+        Ok(canonical_registry(authority(&Self::parse_address(address, &Settings::default())?)))
     }
 
     fn parse_address(address: &str, settings: &Settings) -> Result<Url, Error> {
@@ -91,7 +84,7 @@ impl Registry {
             let error = Error::invalid(format!("`{shown}` is not a registry's address"));
             return Err(error.with_help("write HOST, HOST:PORT or https://HOST, with no user name or password"));
         };
-        if matches!(authority(&url), "docker.io" | "index.docker.io") {
+        if canonical_registry(authority(&url)) == "docker.io" {
             url.set_host(Some("registry-1.docker.io")).map_err(|error| Error::invalid(error.to_string()))?;
         }
         url.set_path(&format!("{}/v2/", url.path().trim_end_matches('/').trim_end_matches("/v2")));

@@ -7,7 +7,6 @@ use url::Url;
 
 use super::repository::Repository;
 use super::request::Request;
-use super::response::Response;
 use crate::oci::{Descriptor, Digest, Version, media_type};
 use crate::{Error, ErrorKind};
 
@@ -84,7 +83,7 @@ impl Repository {
     async fn page(&self, url: Url, accept: &str, what: &str) -> Result<(Bytes, Option<Url>), Error> {
         let response = self.send(Request::new(Method::GET, url.clone()).header(header::ACCEPT, accept)).await?;
         // A registry behind a proxy links to itself by a name that is not ours, so only the query is taken.
-        let next = next_query(&response).map(|query| {
+        let next = response.next_query().map(|query| {
             let mut next = url.clone();
             next.set_query(Some(query));
             next
@@ -97,10 +96,4 @@ impl Repository {
 /// The specification asks for 404, and registries from before it answer an unknown route in these ways too.
 fn is_unknown_route(error: &Error) -> bool {
     error.kind == ErrorKind::NotFound || matches!(error.status, Some(400 | 405 | 406 | 501))
-}
-
-fn next_query(response: &Response) -> Option<&str> {
-    let mut links = response.header("link")?.split('<').filter_map(|link| link.split_once('>'));
-    let (target, _) = links.find(|(_, parameters)| parameters.contains("next"))?;
-    Some(target.split_once('?')?.1)
 }

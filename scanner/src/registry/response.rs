@@ -194,6 +194,13 @@ impl Response {
         error
     }
 
+    /// The query of the link to the next page of a list.
+    pub fn next_query(&self) -> Option<&str> {
+        let mut links = self.header("link")?.split('<').filter_map(|link| link.split_once('>'));
+        let (target, _) = links.find(|(_, parameters)| parameters.contains("next"))?;
+        Some(target.split_once('?')?.1)
+    }
+
     async fn complaint(&mut self) -> Option<Complaint> {
         self.decode();
         let mut body = Vec::new();

@@ -74,6 +74,14 @@ pub(super) struct Reported {
 }
 
 impl Node {
+    /// `text` as the name of a node, if it can be one. Windows spells a machine's name in capitals, and Kubernetes never
+    /// does.
+    pub fn canonical_name(text: &str) -> Option<String> {
+        let is_allowed = |c: char| c.is_ascii_alphanumeric() || matches!(c, '-' | '.');
+        let is_name = (1..=253).contains(&text.len()) && text.chars().all(is_allowed);
+        is_name.then(|| text.to_ascii_lowercase())
+    }
+
     /// A node that stands for any machine like `host`.
     pub fn from_host(host: Host) -> Self {
         Self {

@@ -8,6 +8,7 @@ use serde::Deserialize;
 
 use super::environment::variable;
 use super::source::{Kind, Source};
+use crate::oci::{canonical_registry, matches_registry};
 use crate::registry::credential::{Credential, Secret};
 use crate::{Error, ErrorKind, text};
 
@@ -116,22 +117,16 @@ impl Entry {
 }
 
 /// A key's host and its repository prefix.
-fn split_key(key: &str) -> (&str, &str) {
+fn split_key(key: &str) -> (String, &str) {
     let key = key.split_once("://").map_or(key, |(_, rest)| rest).trim_end_matches('/');
     let (host, path) = key.split_once('/').unwrap_or((key, ""));
     let path = if matches!(path, "v1" | "v2") { "" } else { path.trim_start_matches("v1/").trim_start_matches("v2/") };
-    (if matches!(host, "index.docker.io" | "registry-1.docker.io") { "docker.io" } else { host }, path)
+    (canonical_registry(host), path)
 }
 
-/// As the kubelet matches: a `*` stays within one label, and the ports must be equal.
 fn covers(key: &str, registry: &str, repository: &str) -> bool {
     let (host, prefix) = split_key(key);
-    let host = host.to_ascii_lowercase();
-    let (patterns, labels): (Vec<_>, Vec<_>) = (host.split(['.', ':']).collect(), registry.split(['.', ':']).collect());
-    let is_host = patterns.len() == labels.len()
-        && host.contains(':') == registry.contains(':')
-        && patterns.iter().zip(labels).all(|(pattern, label)| text::matches_pattern(pattern, label));
-    is_host
+    matches_registry(&host, registry)
         && (prefix.is_empty()
             || repository.strip_prefix(prefix).is_some_and(|rest| rest.is_empty() || rest.starts_with('/')))
 }
