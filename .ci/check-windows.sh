@@ -51,7 +51,7 @@ if [ $# != 0 ]; then
   exit
 fi
 # Wine 8 cannot rename over an open file, as the mirror's store and journal do.
-timeout 600 cargo test --locked --target $target --lib -- --skip cache::store:: --skip permits::journal::
+timeout 600 cargo test --locked --target $target --lib -- --skip cache::disk::store:: --skip permits::journal::
 # Wine starts programs slowly, and keeps the sockets of a killed one open. So these are the tests that meet files, paths,
 # programs and logins, and those of the mirror that kill nothing midway. The workflow's Windows runner has all the rest.
 timeout 900 cargo test --locked --target $target --test it -- \

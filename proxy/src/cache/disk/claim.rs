@@ -16,7 +16,7 @@ const SECRET_BYTES: usize = 32;
 
 /// Everything here blocks.
 pub(crate) struct Claim {
-    pub(super) folder: CacheFolder,
+    pub(crate) folder: CacheFolder,
     lock_file: Mutex<File>,
     secret: OnceLock<Vec<u8>>,
     restorations: AtomicU64,

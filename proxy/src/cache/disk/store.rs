@@ -13,16 +13,16 @@ use imgcompat_scanner::oci::Digest;
 use parking_lot::Mutex;
 
 use super::claim::Claim;
-use super::disk::{self, Disk, Room};
 use super::folder::{make_private_folder, mark_used, private_file, sync_folder};
 use super::index::{Condition, Index};
+use super::room::{self, Disk, Room};
 use crate::metrics::Metrics;
 
 /// A verified object gets this modification time, 1 January 2000. Any later write replaces it, also while no mirror
 /// runs, so the next process can tell what is still as it was left.
 const SEAL_SECONDS: u64 = 946_684_800;
 /// Hashing this much takes milliseconds.
-pub(super) const QUICK_BYTES: u64 = 8 << 20;
+pub(crate) const QUICK_BYTES: u64 = 8 << 20;
 /// An object's file, and perhaps its folder.
 const INODES_PER_OBJECT: u64 = 2;
 
@@ -61,13 +61,13 @@ struct Seen(u64);
 /// An open object.
 pub(crate) struct Object {
     pub(crate) file: Arc<File>,
-    pub(super) size: u64,
-    pub(super) standing: Standing,
-    pub(super) serial: u64,
+    pub(crate) size: u64,
+    pub(crate) standing: Standing,
+    pub(crate) serial: u64,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Standing {
+pub(crate) enum Standing {
     /// This process has hashed it, and nothing has written to it since.
     Verified,
     /// An earlier process has, and nothing has written to it since.
@@ -104,7 +104,7 @@ impl Store {
         Ok(Arc::new(store))
     }
 
-    pub(super) fn capacity(&self) -> u64 {
+    pub(crate) fn capacity(&self) -> u64 {
         self.capacity
     }
 
@@ -141,7 +141,7 @@ impl Store {
     }
 
     /// `object` has just been hashed, and is whole.
-    pub(super) fn confirm(&self, digest: &Digest, object: &Object) {
+    pub(crate) fn confirm(&self, digest: &Digest, object: &Object) {
         let modified = seal(&object.file);
         if let Some(entry) = self.index.lock().entry_mut(digest, object.serial) {
             entry.condition = Condition::Verified(modified);
@@ -189,14 +189,14 @@ impl Store {
     }
 
     /// Makes room for an object and opens a partial file for it.
-    pub(super) fn reserve(self: &Arc<Self>, digest: &Digest, size: u64) -> io::Result<Partial> {
+    pub(crate) fn reserve(self: &Arc<Self>, digest: &Digest, size: u64) -> io::Result<Partial> {
         let path = self.claim.folder.partial_path(digest, self.update(Index::tick));
         self.make_room(size, Eviction::AsNeeded)?;
         let created =
             self.evicting_if_full(size, || private_file().read(true).write(true).create_new(true).open(&path));
         let file = Arc::new(created.inspect_err(|_| self.release(size))?);
         let partial = Partial { store: Arc::clone(self), digest: digest.clone(), reserved: size, path, file };
-        self.evicting_if_full(size, || disk::allocate(&partial.file, size))?;
+        self.evicting_if_full(size, || room::allocate(&partial.file, size))?;
         Ok(partial)
     }
 
@@ -232,7 +232,7 @@ impl Store {
     /// Runs `write`, and once more after evicting `size` bytes if the disk turns out to be full.
     fn evicting_if_full<T>(&self, size: u64, write: impl Fn() -> io::Result<T>) -> io::Result<T> {
         match write() {
-            Err(cause) if disk::is_full(&cause) && size <= self.index.lock().stored => {
+            Err(cause) if room::is_full(&cause) && size <= self.index.lock().stored => {
                 let _changing = self.changing.lock();
                 self.evict(Amount { bytes: size, objects: INODES_PER_OBJECT }).ok();
                 write()
@@ -299,22 +299,22 @@ impl Store {
 }
 
 /// An object being written. Dropping it without a commit removes the file and frees its room.
-pub(super) struct Partial {
+pub(crate) struct Partial {
     store: Arc<Store>,
     digest: Digest,
     reserved: u64,
     path: PathBuf,
-    pub(super) file: Arc<File>,
+    pub(crate) file: Arc<File>,
 }
 
 impl Partial {
-    pub(super) fn reserved(&self) -> u64 {
+    pub(crate) fn reserved(&self) -> u64 {
         self.reserved
     }
 
     /// Sets more room aside for an object whose size was not known, and returns how much there is now. That is `wish`
     /// if so much is free, since nothing is evicted for bytes that may never come.
-    pub(super) fn grow_to(&mut self, needed: u64, wish: u64) -> io::Result<u64> {
+    pub(crate) fn grow_to(&mut self, needed: u64, wish: u64) -> io::Result<u64> {
         if needed <= self.reserved {
             return Ok(self.reserved);
         }
@@ -325,13 +325,13 @@ impl Partial {
             self.store.make_room(needed - before, Eviction::AsNeeded)?;
             self.reserved = needed;
         }
-        self.store.evicting_if_full(self.reserved - before, || disk::allocate(&self.file, self.reserved))?;
+        self.store.evicting_if_full(self.reserved - before, || room::allocate(&self.file, self.reserved))?;
         Ok(self.reserved)
     }
 
     /// The first `size` bytes must have been verified. The order of these steps is what makes a crash leave only whole
     /// objects.
-    pub(super) fn commit(mut self, size: u64) -> io::Result<()> {
+    pub(crate) fn commit(mut self, size: u64) -> io::Result<()> {
         let path = self.store.claim.folder.object_path(&self.digest);
         let folder = path.parent().unwrap_or(&path);
         if size < self.reserved {

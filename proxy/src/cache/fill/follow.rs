@@ -13,9 +13,9 @@ use tokio::time::timeout;
 
 use super::direct::{BUFFER_BYTES, Check, Direct, Next};
 use super::download::Resources;
-use super::file::{Chunk, ChunkStream, FileRange, hash};
-use super::fill::{Fill, Owner, State, abandoned, mismatch};
-use super::outcome::CacheOutcome;
+use super::view::{Fill, Owner, State, abandoned, mismatch};
+use crate::cache::file::{Chunk, ChunkStream, FileRange, hash};
+use crate::cache::outcome::CacheOutcome;
 use crate::upstream::{BlobReader, BlobSource};
 
 /// A range that starts this near the front of a fill just waits for it.
@@ -51,7 +51,7 @@ struct Cursor {
 }
 
 impl Follower {
-    pub(super) fn new(fill: Fill, upstream: BlobSource, owner: Owner, resources: Arc<Resources>) -> Self {
+    pub(crate) fn new(fill: Fill, upstream: BlobSource, owner: Owner, resources: Arc<Resources>) -> Self {
         if let Some(download) = &fill.download {
             upstream.learn_start_from(&download.upstream);
         }

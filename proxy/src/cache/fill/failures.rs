@@ -9,8 +9,8 @@ use imgcompat_scanner::oci::Digest;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::fill::Owner;
 use super::transfer::Transfer;
+use super::view::Owner;
 
 const MEMORY: Duration = Duration::from_secs(600);
 const MAX_PAUSED: usize = 32;
@@ -22,7 +22,7 @@ struct Paused {
     transfer: Transfer,
 }
 
-pub(super) struct Setbacks {
+pub(crate) struct Setbacks {
     /// Downloads that broke off, the oldest first. The next fill goes on from there.
     paused: Mutex<VecDeque<Paused>>,
     /// Blobs that a repository has sent wrong. None of such a blob is sent on until all of it has verified.
@@ -30,45 +30,45 @@ pub(super) struct Setbacks {
 }
 
 impl Setbacks {
-    pub(super) fn new() -> Self {
+    pub(crate) fn new() -> Self {
         let suspects = Cache::new(Bounds::of(MAX_SUSPECTS).max_idle(MEMORY));
         Self { paused: Mutex::default(), suspects }
     }
 
-    pub(super) fn suspect(&self, digest: &Digest, owner: &Owner) {
+    pub(crate) fn suspect(&self, digest: &Digest, owner: &Owner) {
         self.suspects.insert((digest.clone(), owner.topic.clone()), ());
     }
 
-    pub(super) fn is_suspect(&self, digest: &Digest, owner: &Owner) -> bool {
+    pub(crate) fn is_suspect(&self, digest: &Digest, owner: &Owner) -> bool {
         self.suspects.get(&(digest.clone(), owner.topic.clone())).is_some()
     }
 
-    pub(super) fn clear_suspicion(&self, digest: &Digest, owner: &Owner) {
+    pub(crate) fn clear_suspicion(&self, digest: &Digest, owner: &Owner) {
         self.suspects.remove(&(digest.clone(), owner.topic.clone()));
     }
 
-    pub(super) fn pause(&self, digest: Digest, transfer: Transfer) {
+    pub(crate) fn pause(&self, digest: Digest, transfer: Transfer) {
         self.paused.lock().push_back(Paused { digest, since: Instant::now(), transfer });
     }
 
-    pub(super) fn is_paused(&self, digest: &Digest) -> bool {
+    pub(crate) fn is_paused(&self, digest: &Digest) -> bool {
         self.paused.lock().iter().any(|paused| paused.digest == *digest)
     }
 
-    pub(super) fn resume(&self, digest: &Digest) -> Option<Transfer> {
+    pub(crate) fn resume(&self, digest: &Digest) -> Option<Transfer> {
         let mut paused = self.paused.lock();
         let index = paused.iter().position(|paused| paused.digest == *digest)?;
         Some(paused.remove(index)?.transfer)
     }
 
     /// Frees the room that paused downloads take, and returns how many there were. Blocks.
-    pub(super) fn drop_paused(&self) -> usize {
+    pub(crate) fn drop_paused(&self) -> usize {
         let paused = std::mem::take(&mut *self.paused.lock());
         paused.len()
     }
 
     /// Drops the paused downloads that nobody has come back for. Blocks.
-    pub(super) fn keep_house(&self) {
+    pub(crate) fn keep_house(&self) {
         let mut paused = self.paused.lock();
         let expired = paused.iter().take_while(|paused| paused.since.elapsed() > MEMORY).count();
         let count = expired.max(paused.len().saturating_sub(MAX_PAUSED));

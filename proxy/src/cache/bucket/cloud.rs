@@ -28,7 +28,7 @@ struct Cloud {
     prefix: String,
 }
 
-pub(super) fn open(url: &str) -> Result<Box<dyn Storage>, Error> {
+pub(crate) fn open(url: &str) -> Result<Box<dyn Storage>, Error> {
     let help = "write s3://BUCKET/PREFIX or az://CONTAINER/PREFIX, and set AWS_REGION or AZURE_STORAGE_ACCOUNT_NAME";
     let unusable = |why: String| misconfigured(format!("the bucket is unusable: {why}"), help);
     let (scheme, rest) = url.split_once("://").unwrap_or_default();

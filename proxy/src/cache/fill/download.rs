@@ -13,12 +13,12 @@ use imgcompat_scanner::oci::Digest;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit, watch};
 use tokio::time::timeout;
 
-use super::bucket::{Bucket, BucketBlob, Upload};
-use super::fill::{Download, State, mismatch};
-use super::setbacks::Setbacks;
-use super::store::Store;
+use super::failures::Setbacks;
 use super::transfer::{Fault, MAX_CONNECTIONS, RangeReader, Split, Transfer};
+use super::view::{Download, State, mismatch};
 use crate::budget::Budget;
+use crate::cache::bucket::blobs::{Bucket, BucketBlob, Upload};
+use crate::cache::disk::store::Store;
 use crate::metrics::Metrics;
 use crate::tasks::Tasks;
 use crate::upstream::{BlobBody, BlobReader, BlobSource, Probe, evidence};
@@ -37,19 +37,19 @@ const READ_AHEAD_SHARE: usize = 4 * READ_AHEAD_BYTES as usize;
 const MAX_EXTRA_CONNECTIONS: usize = 40;
 
 /// What all fills share.
-pub(super) struct Resources {
-    pub(super) store: Arc<Store>,
-    pub(super) bucket: Option<Arc<Bucket>>,
-    pub(super) setbacks: Setbacks,
-    pub(super) budget: Arc<Budget>,
-    pub(super) metrics: Arc<Metrics>,
-    pub(super) tasks: Tasks,
+pub(crate) struct Resources {
+    pub(crate) store: Arc<Store>,
+    pub(crate) bucket: Option<Arc<Bucket>>,
+    pub(crate) setbacks: Setbacks,
+    pub(crate) budget: Arc<Budget>,
+    pub(crate) metrics: Arc<Metrics>,
+    pub(crate) tasks: Tasks,
     large_fills: Arc<Semaphore>,
     extra_connections: Semaphore,
 }
 
 impl Resources {
-    pub(super) fn new(
+    pub(crate) fn new(
         store: Arc<Store>,
         bucket: Option<Arc<Bucket>>,
         max_fills: usize,
@@ -71,7 +71,7 @@ impl Resources {
 }
 
 /// How a fill begins.
-pub(super) enum Start {
+pub(crate) enum Start {
     /// With the owner's own request.
     Request,
     Bucket(BucketBlob),
@@ -94,15 +94,15 @@ enum Publish {
     OnceVerified,
 }
 
-pub(super) struct Job {
-    pub(super) resources: Arc<Resources>,
-    pub(super) download: Arc<Download>,
-    pub(super) state: watch::Sender<State>,
+pub(crate) struct Job {
+    pub(crate) resources: Arc<Resources>,
+    pub(crate) download: Arc<Download>,
+    pub(crate) state: watch::Sender<State>,
 }
 
 impl Job {
     /// Returns the last state, which the caller publishes.
-    pub(super) async fn run(&self, start: Start) -> State {
+    pub(crate) async fn run(&self, start: Start) -> State {
         let end = match start {
             Start::Request => self.request().await,
             Start::Bucket(blob) => self.borrow_from_bucket(blob).await,

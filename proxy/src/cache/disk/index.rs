@@ -7,27 +7,27 @@ use std::time::SystemTime;
 use imgcompat_scanner::oci::Digest;
 
 #[derive(Default)]
-pub(super) struct Index {
+pub(crate) struct Index {
     entries: HashMap<Digest, Entry>,
     by_use: BTreeMap<u64, Digest>,
     last_tick: u64,
     /// Bytes in whole objects.
-    pub(super) stored: u64,
+    pub(crate) stored: u64,
     /// Bytes set aside for objects that are being written.
-    pub(super) reserved: u64,
+    pub(crate) reserved: u64,
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Entry {
-    pub(super) size: u64,
-    pub(super) condition: Condition,
+pub(crate) struct Entry {
+    pub(crate) size: u64,
+    pub(crate) condition: Condition,
     /// Tells this file from an earlier one with the same digest.
-    pub(super) serial: u64,
+    pub(crate) serial: u64,
     last_use: u64,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Condition {
+pub(crate) enum Condition {
     /// This process has hashed it, and left it with this modification time.
     Verified(Option<SystemTime>),
     /// An earlier process left it.
@@ -37,20 +37,20 @@ pub(super) enum Condition {
 }
 
 impl Index {
-    pub(super) fn tick(&mut self) -> u64 {
+    pub(crate) fn tick(&mut self) -> u64 {
         self.last_tick += 1;
         self.last_tick
     }
 
-    pub(super) fn count(&self) -> usize {
+    pub(crate) fn count(&self) -> usize {
         self.entries.len()
     }
 
-    pub(super) fn digests(&self) -> Vec<Digest> {
+    pub(crate) fn digests(&self) -> Vec<Digest> {
         self.entries.keys().cloned().collect()
     }
 
-    pub(super) fn insert(&mut self, digest: Digest, size: u64, condition: Condition) {
+    pub(crate) fn insert(&mut self, digest: Digest, size: u64, condition: Condition) {
         self.remove(&digest);
         let now = self.tick();
         self.stored += size;
@@ -58,7 +58,7 @@ impl Index {
         self.entries.insert(digest, Entry { size, condition, serial: now, last_use: now });
     }
 
-    pub(super) fn remove(&mut self, digest: &Digest) {
+    pub(crate) fn remove(&mut self, digest: &Digest) {
         if let Some(entry) = self.entries.remove(digest) {
             self.by_use.remove(&entry.last_use);
             self.stored -= entry.size;
@@ -66,12 +66,12 @@ impl Index {
     }
 
     /// The entry, unless its file has been replaced since it had `serial`.
-    pub(super) fn entry_mut(&mut self, digest: &Digest, serial: u64) -> Option<&mut Entry> {
+    pub(crate) fn entry_mut(&mut self, digest: &Digest, serial: u64) -> Option<&mut Entry> {
         self.entries.get_mut(digest).filter(|entry| entry.serial == serial)
     }
 
     /// The entry of an object that may be served. Looking counts as a use.
-    pub(super) fn touch(&mut self, digest: &Digest) -> Option<Entry> {
+    pub(crate) fn touch(&mut self, digest: &Digest) -> Option<Entry> {
         let now = self.tick();
         let entry = self.entries.get_mut(digest).filter(|entry| entry.condition != Condition::Damaged)?;
         let digest = self.by_use.remove(&entry.last_use)?;
@@ -81,7 +81,7 @@ impl Index {
     }
 
     /// The least recently used object among those used after `tick`, with the tick of its use and its size.
-    pub(super) fn oldest_after(&self, tick: u64) -> Option<(u64, Digest, u64)> {
+    pub(crate) fn oldest_after(&self, tick: u64) -> Option<(u64, Digest, u64)> {
         let (last_use, digest) = self.by_use.range((Bound::Excluded(tick), Bound::Unbounded)).next()?;
         Some((*last_use, digest.clone(), self.entries.get(digest)?.size))
     }

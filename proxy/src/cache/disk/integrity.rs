@@ -11,8 +11,8 @@ use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout};
 
-use super::file::hash;
 use super::store::{Object, QUICK_BYTES, Standing, Store};
+use crate::cache::file::hash;
 use crate::tasks::Tasks;
 
 /// A second request for a file that is being checked may be the retry of a pull that the file has failed.
@@ -25,7 +25,7 @@ const MAX_LARGE_CHECKS: usize = 2;
 /// Gives whether the file is whole.
 type Check = Shared<BoxFuture<'static, bool>>;
 
-pub(super) struct Integrity {
+pub(crate) struct Integrity {
     store: Arc<Store>,
     tasks: Tasks,
     running: Mutex<HashMap<Digest, Check>>,
@@ -35,7 +35,7 @@ pub(super) struct Integrity {
 }
 
 impl Integrity {
-    pub(super) fn new(store: Arc<Store>, tasks: Tasks) -> Arc<Self> {
+    pub(crate) fn new(store: Arc<Store>, tasks: Tasks) -> Arc<Self> {
         Arc::new(Self {
             store,
             tasks,
@@ -49,7 +49,7 @@ impl Integrity {
     ///
     /// A disk can also change bytes and leave the time stamp. Against that a file is hashed at its first use, and at
     /// later ones as far as the budget goes. A small one waits for that, and a large one is sent meanwhile.
-    pub(super) async fn open(self: &Arc<Self>, digest: &Digest) -> Option<Arc<Object>> {
+    pub(crate) async fn open(self: &Arc<Self>, digest: &Digest) -> Option<Arc<Object>> {
         self.store.touch(digest)?;
         let (store, wanted) = (Arc::clone(&self.store), digest.clone());
         let object = Arc::new(self.tasks.blocking(move || store.get(&wanted)).await.ok()??);

@@ -17,14 +17,14 @@ use imgcompat_scanner::oci::Digest;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use super::bucket::BucketReader;
-use super::checksums::BLOCK_BYTES;
-use super::file::{hash, write_at};
-use super::store::Partial;
+use crate::cache::bucket::blobs::BucketReader;
+use crate::cache::bucket::checksums::BLOCK_BYTES;
+use crate::cache::disk::store::Partial;
+use crate::cache::file::{hash, write_at};
 use crate::tasks::Tasks;
 use crate::upstream::BlobReader;
 
-pub(super) const MAX_CONNECTIONS: usize = 6;
+pub(crate) const MAX_CONNECTIONS: usize = 6;
 const MIN_MIDDLING_BYTES: u64 = (2 << 20) + 1;
 const MIN_LARGE_BYTES: u64 = 32 << 20;
 const MIN_PIECE_BYTES: u64 = 8 << 20;
@@ -34,7 +34,7 @@ const GROWTH_BYTES: u64 = 256 << 10;
 /// Syncing as it arrives leaves little for the commit, which the last byte waits for.
 const SYNC_EVERY_BYTES: u64 = 16 << 20;
 
-pub(super) enum Fault {
+pub(crate) enum Fault {
     Source(Error),
     Disk(io::Error),
     /// All of it came, and it is not the blob.
@@ -42,7 +42,7 @@ pub(super) enum Fault {
 }
 
 /// One connection to a source.
-pub(super) trait RangeReader: Send {
+pub(crate) trait RangeReader: Send {
     fn seek(&mut self, range: Range<u64>);
     /// The next bytes of the range, or `None` at its end.
     fn next(&mut self) -> impl Future<Output = Result<Option<Bytes>, Error>> + Send;
@@ -70,14 +70,14 @@ impl RangeReader for BucketReader<'_> {
 
 /// Which blobs are worth more than one request.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Split {
+pub(crate) enum Split {
     OnlyLarge,
     /// A manifest has just named the blob, so a node is waiting for the slowest of its layers.
     MiddlingToo,
 }
 
 impl Split {
-    pub(super) fn piece_length(self, size: u64) -> u64 {
+    pub(crate) fn piece_length(self, size: u64) -> u64 {
         let connections = MAX_CONNECTIONS as u64;
         let length = if size >= MIN_LARGE_BYTES {
             // Two rounds for each connection keep the front moving, and the request count modest.
@@ -105,12 +105,12 @@ impl Piece {
 }
 
 /// A partial file and how far each of its pieces has come. Another source can go on where one has failed.
-pub(super) struct Transfer {
+pub(crate) struct Transfer {
     partial: Arc<Mutex<Option<Partial>>>,
-    pub(super) file: Arc<File>,
+    pub(crate) file: Arc<File>,
     reserved: AtomicU64,
     digest: Digest,
-    pub(super) size: Option<u64>,
+    pub(crate) size: Option<u64>,
     pieces: Vec<Piece>,
     tasks: Tasks,
 }
@@ -124,7 +124,7 @@ struct Run<'a> {
 }
 
 impl Transfer {
-    pub(super) fn new(partial: Partial, digest: Digest, size: Option<u64>, split: Split, tasks: Tasks) -> Self {
+    pub(crate) fn new(partial: Partial, digest: Digest, size: Option<u64>, split: Split, tasks: Tasks) -> Self {
         let end = size.unwrap_or(u64::MAX);
         let length = size.map_or(u64::MAX, |size| split.piece_length(size)).max(1);
         let piece = |number: u64| {
@@ -143,19 +143,19 @@ impl Transfer {
     }
 
     /// How many bytes from the start are on disk.
-    pub(super) fn front(&self) -> u64 {
+    pub(crate) fn front(&self) -> u64 {
         let unfinished = self.pieces.iter().map(Piece::rest).find(|rest| !rest.is_empty());
         unfinished.map_or(self.size.unwrap_or(u64::MAX), |rest| rest.start)
     }
 
-    pub(super) fn unfinished_pieces(&self) -> usize {
+    pub(crate) fn unfinished_pieces(&self) -> usize {
         self.pieces.iter().filter(|piece| !piece.rest().is_empty()).count()
     }
 
     /// Reads what is missing, and returns the blob's size once the file holds it, verified.
     ///
     /// Only `main` has to work: it takes over whatever the `helpers` fail at. `on_front` hears of each advance.
-    pub(super) async fn run<R: RangeReader>(
+    pub(crate) async fn run<R: RangeReader>(
         &self,
         main: R,
         helpers: Vec<R>,
@@ -264,13 +264,13 @@ impl Transfer {
     }
 
     /// Makes the verified file an object of the store.
-    pub(super) async fn commit(self, size: u64) -> io::Result<()> {
+    pub(crate) async fn commit(self, size: u64) -> io::Result<()> {
         let partial = self.partial;
         self.tasks.blocking(move || partial.lock().take().map_or(Ok(()), |partial| partial.commit(size))).await?
     }
 
     /// Removes the file, off the async threads.
-    pub(super) async fn discard(self) {
+    pub(crate) async fn discard(self) {
         let tasks = self.tasks.clone();
         tasks.blocking(move || drop(self)).await.ok();
     }

@@ -7,12 +7,12 @@ use std::io;
 use imgcompat_scanner::oci::Digest;
 use serde::{Deserialize, Serialize};
 
-use super::file::read_at;
+use crate::cache::file::read_at;
 
-pub(super) const BLOCK_BYTES: u64 = 1 << 20;
+pub(crate) const BLOCK_BYTES: u64 = 1 << 20;
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Checksums {
+pub(crate) struct Checksums {
     digest: Digest,
     size: u64,
     block: u64,
@@ -21,7 +21,7 @@ pub(super) struct Checksums {
 
 impl Checksums {
     /// Fails unless the file hashes to `digest`, so that a disk's damage never gets checksums of its own. Blocks.
-    pub(super) fn of(file: &File, digest: &Digest, size: u64) -> io::Result<Self> {
+    pub(crate) fn of(file: &File, digest: &Digest, size: u64) -> io::Result<Self> {
         let mut hasher = digest.hasher();
         let mut buffer = vec![0; BLOCK_BYTES.min(size) as usize];
         let mut crc32 = Vec::new();
@@ -38,14 +38,14 @@ impl Checksums {
     }
 
     /// Reads `json`, if it is for this very blob.
-    pub(super) fn parse(json: &[u8], digest: &Digest, size: u64) -> Option<Self> {
+    pub(crate) fn parse(json: &[u8], digest: &Digest, size: u64) -> Option<Self> {
         let checksums: Self = serde_json::from_slice(json).ok()?;
         let is_complete = checksums.block == BLOCK_BYTES && checksums.crc32.len() as u64 == size.div_ceil(BLOCK_BYTES);
         (checksums.digest == *digest && checksums.size == size && is_complete).then_some(checksums)
     }
 
     /// Whether `block` is the one that starts at `offset`.
-    pub(super) fn hold_for(&self, offset: u64, block: &[u8]) -> bool {
+    pub(crate) fn hold_for(&self, offset: u64, block: &[u8]) -> bool {
         self.crc32.get((offset / BLOCK_BYTES) as usize) == Some(&crc32fast::hash(block))
     }
 }

@@ -13,9 +13,9 @@ const MAX_RESERVE_INODES: u64 = 10_000;
 
 /// Bytes, or inodes.
 #[derive(Clone, Copy)]
-pub(super) struct Room {
-    pub(super) free: u64,
-    pub(super) reserve: u64,
+pub(crate) struct Room {
+    pub(crate) free: u64,
+    pub(crate) reserve: u64,
 }
 
 impl Room {
@@ -26,20 +26,20 @@ impl Room {
     }
 
     /// How much has to be freed so that `wanted` can be taken, and the reserve stays.
-    pub(super) fn shortfall(self, wanted: u64) -> u64 {
+    pub(crate) fn shortfall(self, wanted: u64) -> u64 {
         self.reserve.saturating_add(wanted).saturating_sub(self.free)
     }
 }
 
 #[derive(Default)]
-pub(super) struct Disk {
-    pub(super) bytes: Option<Room>,
-    pub(super) inodes: Option<Room>,
+pub(crate) struct Disk {
+    pub(crate) bytes: Option<Room>,
+    pub(crate) inodes: Option<Room>,
 }
 
 impl Disk {
     #[cfg(target_os = "linux")]
-    pub(super) fn under(folder: &Path) -> Self {
+    pub(crate) fn under(folder: &Path) -> Self {
         let Ok(disk) = rustix::fs::statvfs(folder) else { return Self::default() };
         let [total, free] = [disk.f_blocks, disk.f_bavail].map(|blocks| blocks.saturating_mul(disk.f_frsize));
         Self {
@@ -50,7 +50,7 @@ impl Disk {
 
     /// Here a full disk shows only when a write fails.
     #[cfg(not(target_os = "linux"))]
-    pub(super) fn under(_: &Path) -> Self {
+    pub(crate) fn under(_: &Path) -> Self {
         Self {
             bytes: Room::of(0, 0, MIN_RESERVE_BYTES, MAX_RESERVE_BYTES),
             inodes: Room::of(0, 0, MIN_RESERVE_INODES, MAX_RESERVE_INODES),
@@ -59,13 +59,13 @@ impl Disk {
 }
 
 /// A quota does not show in the free room.
-pub(super) fn is_full(cause: &io::Error) -> bool {
+pub(crate) fn is_full(cause: &io::Error) -> bool {
     matches!(cause.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
 }
 
 /// Claims the blocks at once, so that a full disk shows before any client is sent a byte.
 #[cfg(target_os = "linux")]
-pub(super) fn allocate(file: &File, size: u64) -> io::Result<()> {
+pub(crate) fn allocate(file: &File, size: u64) -> io::Result<()> {
     match rustix::fs::fallocate(file, rustix::fs::FallocateFlags::KEEP_SIZE, 0, size.max(1)) {
         Err(rustix::io::Errno::OPNOTSUPP) => Ok(()),
         allocated => Ok(allocated?),
@@ -73,6 +73,6 @@ pub(super) fn allocate(file: &File, size: u64) -> io::Result<()> {
 }
 
 #[cfg(not(target_os = "linux"))]
-pub(super) fn allocate(_: &File, _: u64) -> io::Result<()> {
+pub(crate) fn allocate(_: &File, _: u64) -> io::Result<()> {
     Ok(())
 }

@@ -20,9 +20,9 @@ use tokio_util::task::TaskTracker;
 use super::checksums::{BLOCK_BYTES, Checksums};
 #[cfg(feature = "bucket")]
 use super::cloud::open as open_storage;
-use super::file::FileRange;
 use super::storage::Storage;
-use super::store::Store;
+use crate::cache::disk::store::Store;
+use crate::cache::file::FileRange;
 use crate::metrics::Metrics;
 use crate::tasks::Tasks;
 
@@ -47,17 +47,17 @@ pub(crate) struct Bucket {
 }
 
 /// A blob that the bucket has.
-pub(super) struct BucketBlob {
+pub(crate) struct BucketBlob {
     bucket: Arc<Bucket>,
     digest: Digest,
-    pub(super) size: u64,
+    pub(crate) size: u64,
     /// A blob of one block needs none, and the first release stored none.
     checksums: Option<Checksums>,
 }
 
 /// What the bucket lacks of a blob.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Upload {
+pub(crate) enum Upload {
     Everything,
     Checksums,
 }
@@ -105,7 +105,7 @@ impl Bucket {
     }
 
     /// A read has failed. A write that does says nothing about reads, since their permissions differ.
-    pub(super) fn note_failure(&self, error: &Error) {
+    pub(crate) fn note_failure(&self, error: &Error) {
         self.report(error);
         // One damaged object says nothing about the others.
         if error.kind() != ErrorKind::Invalid {
@@ -123,7 +123,7 @@ impl Bucket {
     }
 
     /// An object that has not the size which a manifest lists is a miss, and will be replaced.
-    pub(super) async fn find(self: &Arc<Self>, digest: &Digest, listed_size: Option<u64>) -> Option<BucketBlob> {
+    pub(crate) async fn find(self: &Arc<Self>, digest: &Digest, listed_size: Option<u64>) -> Option<BucketBlob> {
         let size = self.quickly(self.storage.size(blob_key(digest))).await.flatten();
         let size = size.filter(|size| *size > 0 && listed_size.is_none_or(|listed| listed == *size));
         self.metrics.bucket.count(if size.is_some() { "hit" } else { "miss" });
@@ -147,7 +147,7 @@ impl Bucket {
     }
 
     /// Copies a cached blob to the bucket in the background, unless it is evicted first.
-    pub(super) fn upload_later(self: &Arc<Self>, store: Arc<Store>, digest: Digest, upload: Upload) {
+    pub(crate) fn upload_later(self: &Arc<Self>, store: Arc<Store>, digest: Digest, upload: Upload) {
         let bucket = Arc::clone(self);
         let mut pending = self.pending_uploads.token();
         self.tasks.spawn(async move {
@@ -211,22 +211,22 @@ impl Bucket {
 
 impl BucketBlob {
     /// Whether what its readers give is known to be right.
-    pub(super) fn has_checksums(&self) -> bool {
+    pub(crate) fn has_checksums(&self) -> bool {
         self.checksums.is_some()
     }
 
     /// Its size, if the checksums bear that out.
-    pub(super) fn sure_size(&self) -> Option<u64> {
+    pub(crate) fn sure_size(&self) -> Option<u64> {
         self.has_checksums().then_some(self.size)
     }
 
-    pub(super) fn reader(&self) -> BucketReader<'_> {
+    pub(crate) fn reader(&self) -> BucketReader<'_> {
         BucketReader { blob: self, rest: 0..0, chunks: None, buffer: BytesMut::new(), slack: MAX_LAG }
     }
 }
 
 /// Reads ranges of a blob block by block.
-pub(super) struct BucketReader<'a> {
+pub(crate) struct BucketReader<'a> {
     blob: &'a BucketBlob,
     rest: Range<u64>,
     chunks: Option<ByteStream>,
@@ -237,13 +237,13 @@ pub(super) struct BucketReader<'a> {
 
 impl BucketReader<'_> {
     /// `range` starts at a block's start.
-    pub(super) fn seek(&mut self, range: Range<u64>) {
+    pub(crate) fn seek(&mut self, range: Range<u64>) {
         self.rest = range;
         self.chunks = None;
         self.buffer.clear();
     }
 
-    pub(super) async fn next(&mut self) -> Result<Option<Bytes>, Error> {
+    pub(crate) async fn next(&mut self) -> Result<Option<Bytes>, Error> {
         if self.rest.is_empty() {
             return Ok(None);
         }

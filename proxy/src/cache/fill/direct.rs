@@ -8,24 +8,24 @@ use crate::budget::Share;
 use crate::upstream::BlobReader;
 
 /// What hyper reads ahead from the upstream, and the piece that is on its way to the client.
-pub(super) const BUFFER_BYTES: u64 = 704 << 10;
+pub(crate) const BUFFER_BYTES: u64 = 704 << 10;
 
-pub(super) struct Direct {
+pub(crate) struct Direct {
     _share: Share,
     reader: BlobReader,
     /// Only a client that reads all of the blob can be protected by its digest.
     check: Option<Check>,
 }
 
-pub(super) struct Check {
-    pub(super) digest: Digest,
+pub(crate) struct Check {
+    pub(crate) digest: Digest,
     /// Has been given all that the client got before.
-    pub(super) hasher: Hasher,
+    pub(crate) hasher: Hasher,
     /// Bytes still to come, if that is known.
-    pub(super) remaining: Option<u64>,
+    pub(crate) remaining: Option<u64>,
 }
 
-pub(super) enum Next {
+pub(crate) enum Next {
     Bytes(Bytes),
     End,
     /// The last bytes are withheld, so that wrong ones never look complete.
@@ -33,11 +33,11 @@ pub(super) enum Next {
 }
 
 impl Direct {
-    pub(super) fn new(reader: BlobReader, check: Option<Check>, share: Share) -> Self {
+    pub(crate) fn new(reader: BlobReader, check: Option<Check>, share: Share) -> Self {
         Self { _share: share, reader, check }
     }
 
-    pub(super) async fn next(&mut self) -> Result<Next, Error> {
+    pub(crate) async fn next(&mut self) -> Result<Next, Error> {
         let chunk = self.reader.next().await?;
         // The client has bytes from this reader now, and nothing else to fall back on.
         self.reader.persist();

@@ -9,12 +9,12 @@ use imgcompat_scanner::oci::Digest;
 use parking_lot::Mutex;
 use tokio::time::timeout;
 
-use super::bucket::{Bucket, BucketBlob};
-use super::download::{Job, Resources, Start};
-use super::fill::{Download, Fill, Owner, Provenance, State};
-use super::follow::Follower;
-use super::integrity::Integrity;
-use super::store::Store;
+use super::bucket::blobs::{Bucket, BucketBlob};
+use super::disk::integrity::Integrity;
+use super::disk::store::Store;
+use super::fill::download::{Job, Resources, Start};
+use super::fill::follow::Follower;
+use super::fill::view::{Download, Fill, Owner, Provenance, State};
 use crate::budget::Budget;
 use crate::metrics::Metrics;
 use crate::tasks::Tasks;

@@ -29,10 +29,10 @@ impl Usage {
     }
 }
 
-pub(super) struct Found {
-    pub(super) digest: Digest,
-    pub(super) size: u64,
-    pub(super) used: SystemTime,
+pub(crate) struct Found {
+    pub(crate) digest: Digest,
+    pub(crate) size: u64,
+    pub(crate) used: SystemTime,
 }
 
 /// A mirror's cache folder.
@@ -101,24 +101,24 @@ impl CacheFolder {
         Ok(removed)
     }
 
-    pub(super) fn path(&self, name: &str) -> PathBuf {
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
         self.root.join(FORMAT).join(name)
     }
 
-    pub(super) fn object_path(&self, digest: &Digest) -> PathBuf {
+    pub(crate) fn object_path(&self, digest: &Digest) -> PathBuf {
         self.path(&format!("objects/{}/{}/{}", digest.algorithm(), &digest.hex()[..2], digest.hex()))
     }
 
-    pub(super) fn partial_path(&self, digest: &Digest, serial: u64) -> PathBuf {
+    pub(crate) fn partial_path(&self, digest: &Digest, serial: u64) -> PathBuf {
         self.path(&format!("partial/{}-{}-{serial}", digest.algorithm(), digest.hex()))
     }
 
-    pub(super) fn lock_path(&self) -> PathBuf {
+    pub(crate) fn lock_path(&self) -> PathBuf {
         self.root.join("imgcompat.lock")
     }
 
     /// Takes the folder for this process until the returned file is closed.
-    pub(super) fn lock(&self) -> Result<File, Error> {
+    pub(crate) fn lock(&self) -> Result<File, Error> {
         let failed = |cause| self.failure(&cause);
         fs::create_dir_all(&self.root).map_err(failed)?;
         let file = File::options().create(true).append(true).read(true).open(self.lock_path()).map_err(failed)?;
@@ -133,12 +133,12 @@ impl CacheFolder {
         Ok(file)
     }
 
-    pub(super) fn has_frame(&self) -> bool {
+    pub(crate) fn has_frame(&self) -> bool {
         self.path("partial").exists() && self.path("objects").exists()
     }
 
     /// Makes the folders that every cache has.
-    pub(super) fn make_frame(&self) -> Result<(), Error> {
+    pub(crate) fn make_frame(&self) -> Result<(), Error> {
         for name in ["partial", "objects"] {
             make_private_folder(&self.path(name)).map_err(|cause| self.failure(&cause))?;
         }
@@ -149,7 +149,7 @@ impl CacheFolder {
     }
 
     /// Only the holder of the lock may call this.
-    pub(super) fn remove_partials(&self) -> Result<(), Error> {
+    pub(crate) fn remove_partials(&self) -> Result<(), Error> {
         let failed = |cause| self.failure(&cause);
         for entry in entries(&self.path("partial")).map_err(failed)? {
             let name = entry.file_name().to_string_lossy().into_owned();
@@ -161,12 +161,12 @@ impl CacheFolder {
         Ok(())
     }
 
-    pub(super) fn failure(&self, cause: &io::Error) -> Error {
+    pub(crate) fn failure(&self, cause: &io::Error) -> Error {
         failed(&self.root, cause)
     }
 
     /// Every object, the least recently used first.
-    pub(super) fn objects(&self) -> Result<Vec<Found>, Error> {
+    pub(crate) fn objects(&self) -> Result<Vec<Found>, Error> {
         let mut objects = Vec::new();
         for algorithm in ["sha256", "sha512"] {
             let folder = self.path("objects").join(algorithm);
@@ -188,7 +188,7 @@ impl CacheFolder {
 }
 
 /// The cache holds private images, so other users may not look into it.
-pub(super) fn make_private_folder(path: &Path) -> io::Result<()> {
+pub(crate) fn make_private_folder(path: &Path) -> io::Result<()> {
     let mut builder = fs::DirBuilder::new();
     #[cfg(unix)]
     std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
@@ -205,7 +205,7 @@ pub(crate) fn private_file() -> fs::OpenOptions {
 }
 
 /// The access time keeps the order of eviction across restarts, and leaves the modification time to show tampering.
-pub(super) fn mark_used(file: &File, when: SystemTime) {
+pub(crate) fn mark_used(file: &File, when: SystemTime) {
     file.set_times(fs::FileTimes::new().set_accessed(when)).ok();
 }
 

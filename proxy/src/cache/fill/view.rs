@@ -12,8 +12,8 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use super::file::FileRange;
-use super::outcome::CacheOutcome;
+use crate::cache::file::FileRange;
+use crate::cache::outcome::CacheOutcome;
 use crate::upstream::{BlobBody, BlobSource, Probe, SAMPLE_BYTES};
 
 /// On whose behalf a download runs. Its failures are the owner's, and nobody else's.
@@ -26,7 +26,7 @@ pub(crate) struct Owner {
 }
 
 #[derive(Clone)]
-pub(super) enum State {
+pub(crate) enum State {
     /// Nothing may be sent yet.
     Waiting,
     /// The first `readable` bytes may be sent. There are some, and they never include the last.
@@ -48,36 +48,36 @@ pub(super) enum State {
 
 /// Where a fill's bytes come from.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Provenance {
+pub(crate) enum Provenance {
     /// All of them answer the owner's own requests.
     OwnRequest,
     /// Some may come from the bucket, or from an earlier download by anyone.
     Borrowed,
 }
 
-pub(super) struct Download {
-    pub(super) owner: Owner,
+pub(crate) struct Download {
+    pub(crate) owner: Owner,
     /// Where the owner gets the blob.
-    pub(super) upstream: BlobSource,
-    pub(super) provenance: Provenance,
-    pub(super) started: Instant,
+    pub(crate) upstream: BlobSource,
+    pub(crate) provenance: Provenance,
+    pub(crate) started: Instant,
     /// How the upstream answered the owner's request.
-    pub(super) first_answer: OnceLock<Probe>,
+    pub(crate) first_answer: OnceLock<Probe>,
     /// The open answer of a fill that cannot be cached, which saves one client a request.
-    pub(super) spare_body: Mutex<Option<BlobBody>>,
+    pub(crate) spare_body: Mutex<Option<BlobBody>>,
     has_follower: AtomicBool,
 }
 
 /// Cheap to clone.
 #[derive(Clone)]
 pub(crate) struct Fill {
-    pub(super) state: watch::Receiver<State>,
+    pub(crate) state: watch::Receiver<State>,
     /// `None` if nothing is being fetched for it.
-    pub(super) download: Option<Arc<Download>>,
+    pub(crate) download: Option<Arc<Download>>,
 }
 
 impl Fill {
-    pub(super) fn begin(
+    pub(crate) fn begin(
         owner: Owner,
         upstream: BlobSource,
         provenance: Provenance,
@@ -96,16 +96,16 @@ impl Fill {
     }
 
     /// A fill that stays as it is.
-    pub(super) fn settled(state: State) -> Self {
+    pub(crate) fn settled(state: State) -> Self {
         Self { state: watch::channel(state).1, download: None }
     }
 
-    pub(super) fn is_owned_by(&self, owner: &Owner) -> bool {
+    pub(crate) fn is_owned_by(&self, owner: &Owner) -> bool {
         self.download.as_ref().is_some_and(|download| download.owner == *owner)
     }
 
     /// Whether all of its bytes were sent to `owner` by the upstream itself.
-    pub(super) fn is_own_request_of(&self, owner: &Owner) -> bool {
+    pub(crate) fn is_own_request_of(&self, owner: &Owner) -> bool {
         self.download.as_ref().is_some_and(|download| download.provenance == Provenance::OwnRequest)
             && self.is_owned_by(owner)
     }
@@ -122,7 +122,7 @@ impl Fill {
         }
     }
 
-    pub(super) fn readable(&self) -> u64 {
+    pub(crate) fn readable(&self) -> u64 {
         match &*self.state.borrow() {
             State::Arriving { readable, .. } => *readable,
             State::Whole { size, .. } => *size,
@@ -134,7 +134,7 @@ impl Fill {
         matches!(*self.state.borrow(), State::Whole { .. })
     }
 
-    pub(super) fn is_under_way(&self) -> bool {
+    pub(crate) fn is_under_way(&self) -> bool {
         matches!(*self.state.borrow(), State::Waiting | State::Arriving { .. })
     }
 
@@ -182,7 +182,7 @@ impl Fill {
     }
 
     /// How the cache takes part for one more follower.
-    pub(super) fn count_follower(&self) -> CacheOutcome {
+    pub(crate) fn count_follower(&self) -> CacheOutcome {
         if self.is_uncached() {
             return CacheOutcome::Uncached;
         }
@@ -191,16 +191,16 @@ impl Fill {
         if had_follower { CacheOutcome::Joined } else { CacheOutcome::Miss }
     }
 
-    pub(super) fn take_spare_body(&self, owner: &Owner) -> Option<BlobBody> {
+    pub(crate) fn take_spare_body(&self, owner: &Owner) -> Option<BlobBody> {
         let download = self.download.as_ref()?;
         if download.owner == *owner { download.spare_body.lock().take() } else { None }
     }
 }
 
-pub(super) fn abandoned() -> Error {
+pub(crate) fn abandoned() -> Error {
     Error::new(ErrorKind::Unavailable, "the blob's download was abandoned")
 }
 
-pub(super) fn mismatch(digest: &Digest) -> Error {
+pub(crate) fn mismatch(digest: &Digest) -> Error {
     Error::new(ErrorKind::Invalid, format!("the blob does not match its digest {digest}"))
 }

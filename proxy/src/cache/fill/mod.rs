@@ -1,0 +1,8 @@
+//! A blob on its way into the cache, and the clients that follow it.
+
+pub(super) mod direct;
+pub(super) mod download;
+pub(super) mod failures;
+pub(super) mod follow;
+pub(super) mod transfer;
+pub(super) mod view;
