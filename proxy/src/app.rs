@@ -93,18 +93,18 @@ impl App {
         if self.config.cluster {
             self.nodes.watch_cluster(&self.tasks, &self.metrics).await?;
         }
-        self.tasks.spawn(Arc::clone(self).keep_house());
+        self.tasks.spawn(Arc::clone(self).maintain());
         Ok(())
     }
 
-    async fn keep_house(self: Arc<Self>) {
+    async fn maintain(self: Arc<Self>) {
         loop {
             tokio::time::timeout(HOUSEKEEPING_INTERVAL, self.mirror.needs_repair()).await.ok();
             let app = Arc::clone(&self);
             let chores = move || {
                 app.admission.refresh_files();
                 app.nodes.refresh_file();
-                app.mirror.keep_house();
+                app.mirror.maintain();
             };
             self.tasks.blocking(chores).await.ok();
         }
@@ -119,7 +119,7 @@ impl App {
     pub(crate) async fn stop(&self) {
         self.tasks.cancel();
         let mirror = Arc::clone(&self.mirror);
-        self.tasks.blocking(move || mirror.keep_house()).await.ok();
+        self.tasks.blocking(move || mirror.maintain()).await.ok();
         self.tasks.ended().await;
     }
 }

@@ -52,12 +52,12 @@ pub(crate) async fn run(args: Args, settings: &Settings) -> Result<Status, Error
     let fleet = if args.hosts.are_given() { Some(args.hosts.fleet(settings).await?.0) } else { None };
     let location = locate(&args.image)?;
     let client = args.login.client_for_copy(settings, [&location], args.to.as_deref())?;
-    let mender = Mender { args: &args, location, client, fleet, reporter };
+    let repairer = Repairer { args: &args, location, client, fleet, reporter };
 
-    let Some(to) = &args.to else { return mender.show(settings).await };
-    let release = args.write.release(to, "Wrote", &mender.client, &mender.reporter)?;
+    let Some(to) = &args.to else { return repairer.show(settings).await };
+    let release = args.write.release(to, "Wrote", &repairer.client, &repairer.reporter)?;
     release.steps.begin(format!("reading {}", args.image));
-    let (image, results) = match mender.mend(Depth::Layers).await {
+    let (image, results) = match repairer.repair(Depth::Layers).await {
         Ok((image, results)) => (Ok(image), results),
         Err(error) => (Err(error), Vec::new()),
     };
@@ -65,7 +65,7 @@ pub(crate) async fn run(args: Args, settings: &Settings) -> Result<Status, Error
     release.finish(image, &results, &policy).await
 }
 
-struct Mender<'a> {
+struct Repairer<'a> {
     args: &'a Args,
     location: Location,
     client: Client,
@@ -73,9 +73,9 @@ struct Mender<'a> {
     reporter: Reporter,
 }
 
-impl Mender<'_> {
-    /// The mended image, and its results on the hosts that were given.
-    async fn mend(&self, depth: Depth) -> Result<(Source, Vec<Outcome>), Error> {
+impl Repairer<'_> {
+    /// The repaired image, and its results on the hosts that were given.
+    async fn repair(&self, depth: Depth) -> Result<(Source, Vec<Outcome>), Error> {
         let name = &self.args.image;
         let source = Source::open(&self.location, &self.client, depth).await.map_err(about(name))?;
         let repair = source.repair(self.args.host_process).await.map_err(about(name))?;
@@ -90,21 +90,21 @@ impl Mender<'_> {
                 repair.root.digest()
             ))?;
         }
-        let mended = source.repaired(&repair).await.map_err(about(name))?;
+        let repaired = source.repaired(&repair).await.map_err(about(name))?;
 
-        let Some(fleet) = &self.fleet else { return Ok((mended, Vec::new())) };
+        let Some(fleet) = &self.fleet else { return Ok((repaired, Vec::new())) };
         let mut rules = RuleArgs::default();
         rules.host_process = self.args.host_process;
         let checker = rules.checker(&self.client).await?;
-        let results = outcomes(&checker, self.args.to.as_ref().unwrap_or(name), &mended, fleet).await;
-        Ok((mended, results))
+        let results = outcomes(&checker, self.args.to.as_ref().unwrap_or(name), &repaired, fleet).await;
+        Ok((repaired, results))
     }
 
     /// A dry run with no destination, which needs no layers.
     async fn show(&self, settings: &Settings) -> Result<Status, Error> {
         let mut pushed = Pushed::new(&self.args.image);
-        let (image, results) = match self.mend(Depth::Labels).await {
-            Ok(mended) => mended,
+        let (image, results) = match self.repair(Depth::Labels).await {
+            Ok(repaired) => repaired,
             Err(error) => {
                 // The next step of a pipeline reads the report whatever happened.
                 pushed.outcome = PushOutcome::Failed;

@@ -93,9 +93,9 @@ fn each_remedy_that_a_failure_names_makes_the_check_pass() {
             if let Some(arguments) = after(&help, "`imgcompat fix ") {
                 assert_eq!(arguments, format!("{name} --to {name}"));
                 // Beside the original, which the other hosts' advice is still about.
-                let mended = format!("{name}-mended");
-                fix.get_or_insert_with(|| sandbox.imgcompat(&["fix", &name, "--to", &mended]).succeeds());
-                assert_passes("fix", &mended, host);
+                let repaired = format!("{name}-repaired");
+                fix.get_or_insert_with(|| sandbox.imgcompat(&["fix", &name, "--to", &repaired]).succeeds());
+                assert_passes("fix", &repaired, host);
             }
         }
     }

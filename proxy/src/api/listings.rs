@@ -128,7 +128,7 @@ impl Listings {
 
     async fn turn(&self, scope: &Scope) -> Result<[OwnedSemaphorePermit; 2], Error> {
         let new = || Arc::new(Semaphore::new(MAX_LARGE_LISTINGS_OF_A_REPOSITORY));
-        let of_repository = self.turns_by_repository.get_with(Arc::clone(&scope.topic), new);
+        let of_repository = self.turns_by_repository.get_with(Arc::clone(&scope.repository), new);
         let acquire = async {
             Some([of_repository.acquire_owned().await.ok()?, Arc::clone(&self.turns).acquire_owned().await.ok()?])
         };

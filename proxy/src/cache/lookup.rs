@@ -92,13 +92,13 @@ impl Cache {
         let is_local = |running: &Running| {
             running.contains_key(digest)
                 || resources.store.touch(digest).is_some()
-                || resources.setbacks.is_paused(digest)
+                || resources.failed_downloads.is_paused(digest)
         };
         if is_local(&self.running.lock()) {
             return Lookup::AtHand(Stock(None));
         }
         if let Some(bucket) = &resources.bucket
-            && !resources.setbacks.is_suspect(digest, owner)
+            && !resources.failed_downloads.is_suspect(digest, owner)
             && let Some(blob) = bucket.find(digest, upstream.listed_size).await
         {
             return Lookup::AtHand(Stock(Some(blob)));
@@ -150,13 +150,13 @@ impl Cache {
         if self.resources.store.touch(digest).is_some() {
             return None;
         }
-        let start = self.resources.setbacks.resume(digest).map(Start::Paused).or(stock.0.map(Start::Bucket))?;
+        let start = self.resources.failed_downloads.resume(digest).map(Start::Paused).or(stock.0.map(Start::Bucket))?;
         Some(self.start(&mut running, upstream, owner, start))
     }
 
     /// For a while, `owner`'s downloads of the blob send nothing on until all of it has verified.
     pub(crate) fn distrust(&self, digest: &Digest, owner: &Owner) {
-        self.resources.setbacks.suspect(digest, owner);
+        self.resources.failed_downloads.suspect(digest, owner);
     }
 
     /// A fill all of whose bytes answer `owner`'s own requests.
@@ -199,9 +199,9 @@ impl Cache {
     }
 
     /// `journal_bytes` have to stay free on the disk, beside the reserve. Blocks.
-    pub(crate) fn keep_house(&self, journal_bytes: u64) {
-        self.resources.setbacks.keep_house();
-        self.resources.store.keep_house(journal_bytes);
+    pub(crate) fn maintain(&self, journal_bytes: u64) {
+        self.resources.failed_downloads.maintain();
+        self.resources.store.maintain(journal_bytes);
     }
 }
 

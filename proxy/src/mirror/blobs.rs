@@ -15,7 +15,7 @@ use crate::cache::{Cache, CacheOutcome, ChunkStream, Fill, Follower, Lookup, Own
 use crate::config::Config;
 use crate::metrics::Metrics;
 use crate::permits::{
-    Identity, Ledger, Permit, Permits, Proof, Questions, Record, Request, Scope, Subject, Ticket, Trust, Value,
+    Identity, Ledger, Permit, Permits, Proof, Record, Request, Scope, SingleFlight, Subject, Ticket, Trust, Value,
 };
 use crate::tasks::Tasks;
 use crate::upstream::retry::Effort;
@@ -101,8 +101,8 @@ pub(super) struct Blobs {
     permits: Arc<Permits>,
     metrics: Arc<Metrics>,
     tasks: Tasks,
-    for_content: Questions<Allowed>,
-    for_size: Questions<Option<u64>>,
+    for_content: SingleFlight<Allowed>,
+    for_size: SingleFlight<Option<u64>>,
 }
 
 impl Blobs {
@@ -115,8 +115,8 @@ impl Blobs {
         metrics: Arc<Metrics>,
         tasks: Tasks,
     ) -> Self {
-        let for_content = Questions::new(&config, tasks.clone());
-        let for_size = Questions::new(&config, tasks.clone());
+        let for_content = SingleFlight::new(&config, tasks.clone());
+        let for_size = SingleFlight::new(&config, tasks.clone());
         Self { config, cache, manifests, ledger, permits, metrics, tasks, for_content, for_size }
     }
 
@@ -190,7 +190,7 @@ impl Blobs {
 }
 
 fn owner(scope: &Scope, identity: &Identity) -> Owner {
-    Owner { topic: Arc::clone(&scope.topic), reader: scope.name_of_reader(identity) }
+    Owner { repository: Arc::clone(&scope.repository), reader: scope.name_of_reader(identity) }
 }
 
 /// Whether one identity may have one blob.

@@ -105,7 +105,7 @@ impl Foreign {
 
     /// `served` with the URLs of its foreign layers taken out, if they lie on listed hosts.
     pub(super) async fn without_urls(&self, scope: &Scope, served: Served) -> Result<Served, Error> {
-        let key = (Arc::clone(&scope.topic), served.document.digest().clone());
+        let key = (Arc::clone(&scope.repository), served.document.digest().clone());
         let rewritten = match self.rewrites.get(&key) {
             Some(rewritten) => rewritten,
             None => {
@@ -181,14 +181,14 @@ impl Foreign {
         let mut layers = rewrite::foreign_layers(manifest, &self.hosts);
         let (layer, url) = layers.find(|(layer, _)| layer.digest == *digest).ok_or_else(gone)?;
 
-        let topic = Digest::of(url.as_str().as_bytes()).hex().into();
+        let repository = Digest::of(url.as_str().as_bytes()).hex().into();
         let hosts = Arc::clone(&self.hosts);
         let effort = Effort::new(self.silence_limit, true);
         let received = self.metrics.upstream_bytes.clone();
         Ok(Layer {
             upstream: BlobSource::new(scope.anonymous_reader(), effort, digest.clone(), Some(layer.size), received)
                 .at(url, move |url| rewrite::is_listed(&hosts, url)),
-            delivery: Key::new(topic, Subject::Foreign(digest.clone(), layer.size)),
+            delivery: Key::new(repository, Subject::Foreign(digest.clone(), layer.size)),
             size: layer.size,
             is_stale: served.outcome == CacheOutcome::Stale,
         })
@@ -197,7 +197,7 @@ impl Foreign {
     /// Waits until the layer's bytes can flow.
     pub(super) async fn open(&self, layer: Layer) -> Result<OpenBlob, Error> {
         let Layer { upstream, delivery, is_stale, .. } = layer;
-        let owner = Owner { topic: Arc::clone(&delivery.topic), reader: Arc::clone(&delivery.topic) };
+        let owner = Owner { repository: Arc::clone(&delivery.repository), reader: Arc::clone(&delivery.repository) };
         // Anyone can push a manifest that names another tenant's layer. So the URL has to deliver it once itself.
         let has_delivered = self.ledger.get(&delivery).is_some();
         let at_hand = if has_delivered { self.at_hand(&upstream, &owner).await? } else { None };

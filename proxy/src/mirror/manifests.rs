@@ -12,7 +12,7 @@ use super::documents::Documents;
 use crate::cache::CacheOutcome;
 use crate::config::Config;
 use crate::permits::{
-    Ledger, Permit, Permits, Proof, Questions, Record, Request, Scope, Subject, Ticket, Trust, Value,
+    Ledger, Permit, Permits, Proof, Record, Request, Scope, SingleFlight, Subject, Ticket, Trust, Value,
 };
 use crate::tasks::Tasks;
 use crate::upstream;
@@ -35,7 +35,7 @@ pub(super) struct Manifests {
     documents: Documents,
     ledger: Arc<Ledger>,
     permits: Arc<Permits>,
-    questions: Questions<Served>,
+    flights: SingleFlight<Served>,
     /// The size of each blob that a repository's manifests name. A manifest is here too, once it has been gone through.
     listed_sizes: Cache<(Arc<str>, Digest), u64>,
 }
@@ -49,7 +49,7 @@ impl Manifests {
         tasks: Tasks,
     ) -> Self {
         let listed_sizes = Cache::new(Bounds::of(MAX_LISTED_SIZES).lru());
-        Self { documents, ledger, permits, questions: Questions::new(config, tasks), listed_sizes }
+        Self { documents, ledger, permits, flights: SingleFlight::new(config, tasks), listed_sizes }
     }
 
     pub(super) async fn get(self: &Arc<Self>, scope: &Scope, version: &Version, trust: Trust) -> Result<Served, Error> {
@@ -57,7 +57,7 @@ impl Manifests {
         let request = Request { scope, subject: Subject::Manifest(version.clone()), held, trust };
         let (manifests, version) = (Arc::clone(self), version.clone());
         let ask = move |ticket| manifests.ask(ticket, version).boxed();
-        let served = match (self.permits.obtain(&request, &self.questions, ask).await?, cached) {
+        let served = match (self.permits.obtain(&request, &self.flights, ask).await?, cached) {
             (Permit::Answered { answer, .. }, _) => answer,
             (Permit::Fresh { fresh_for, .. }, Some(cached)) => Served { fresh_for, ..cached },
             (Permit::Stale { .. }, Some(cached)) => Served { outcome: CacheOutcome::Stale, ..cached },
@@ -127,7 +127,7 @@ impl Manifests {
 
     fn note_sizes(&self, scope: &Scope, document: &Document) {
         let Content::Manifest(manifest) = document.content() else { return };
-        let key = |digest: &Digest| (Arc::clone(&scope.topic), digest.clone());
+        let key = |digest: &Digest| (Arc::clone(&scope.repository), digest.clone());
         if self.listed_sizes.contains_key(&key(document.digest())) {
             return;
         }
@@ -139,6 +139,6 @@ impl Manifests {
 
     /// The size that a manifest of this repository has lately given for a blob.
     pub(super) fn listed_size(&self, scope: &Scope, digest: &Digest) -> Option<u64> {
-        self.listed_sizes.get(&(Arc::clone(&scope.topic), digest.clone()))
+        self.listed_sizes.get(&(Arc::clone(&scope.repository), digest.clone()))
     }
 }

@@ -255,8 +255,8 @@ impl Mirror {
     }
 
     /// Evicts, compacts, and puts back what an emptied cache folder has lost. Blocks.
-    pub(crate) fn keep_house(&self) {
-        self.cache.keep_house(self.ledger.room_needed());
+    pub(crate) fn maintain(&self) {
+        self.cache.maintain(self.ledger.room_needed());
         let restorations = self.claim.restorations();
         let written_back_after = self.restorations.swap(restorations, Ordering::SeqCst);
         if written_back_after != restorations {
@@ -265,7 +265,7 @@ impl Mirror {
         self.ledger.tidy();
     }
 
-    /// Completes when [`Self::keep_house`] should not wait for its turn.
+    /// Completes when [`Self::maintain`] should not wait for its turn.
     pub(crate) async fn needs_repair(&self) {
         self.claim.restored().await;
     }

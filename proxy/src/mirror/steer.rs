@@ -48,7 +48,7 @@ impl Steerer {
 
     /// `root` is what `tag` points at.
     pub(super) async fn decide(&self, scope: &Scope, tag: &str, root: &Served, host: &Host) -> Result<Decision, Error> {
-        let key = (Arc::clone(&scope.topic), tag.to_owned(), root.document.digest().clone(), host.clone());
+        let key = (Arc::clone(&scope.repository), tag.to_owned(), root.document.digest().clone(), host.clone());
         // In an outage, judging again is what shows that the manifests which the node needs are still at hand.
         if root.outcome != CacheOutcome::Stale
             && let Some(decision) = self.decisions.get(&key)

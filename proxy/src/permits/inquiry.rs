@@ -8,9 +8,9 @@ use imgcompat_scanner::{Error, ErrorKind};
 use tokio::time::Instant;
 
 use super::outages::Outages;
-use super::questions::Answer;
 use super::record::Who;
 use super::scope::Scope;
+use super::single_flight::Answer;
 use super::ticket::Ticket;
 use crate::tasks::Tasks;
 use crate::upstream::evidence::NoProof;
@@ -38,7 +38,7 @@ impl Inquiries {
     }
 
     pub(super) fn is_closed(&self, scope: &Scope) -> bool {
-        self.closed.contains_key(&scope.topic)
+        self.closed.contains_key(&scope.repository)
     }
 
     /// The outcome of `answer` once it is on disk, or an outage once the upstream has been silent for too long.
@@ -87,14 +87,14 @@ impl Inquiries {
     }
 
     async fn record(&self, ticket: &Ticket, failure: Option<Error>) {
-        let topic = &ticket.scope.topic;
+        let repository = &ticket.scope.repository;
         let is_anonymous = ticket.identity.who == Who::Public;
         match failure {
-            None if is_anonymous => self.closed.remove(topic),
+            None if is_anonymous => self.closed.remove(repository),
             Some(error) if NoProof::of(&error) != NoProof::Outage => {
                 ticket.record_refusal(&error);
                 if is_anonymous && error.kind() == ErrorKind::Unauthorized {
-                    self.closed.insert(Arc::clone(topic), ());
+                    self.closed.insert(Arc::clone(repository), ());
                 }
             }
             _ => {}

@@ -10,9 +10,9 @@ use imgcompat_scanner::{Error, ErrorKind};
 use super::inquiry::{self, Inquiries};
 use super::ledger::Ledger;
 use super::outages::{Outages, Outlook};
-use super::questions::{Answer, Questions};
 use super::record::{Record, Subject, Who};
 use super::scope::{Identity, Scope};
+use super::single_flight::{Answer, SingleFlight};
 use super::ticket::Ticket;
 use crate::config::Config;
 use crate::metrics::Metrics;
@@ -80,7 +80,7 @@ impl Permits {
     pub(crate) async fn obtain<'a, T: Clone + Send + Sync + 'static>(
         &self,
         request: &Request<'a>,
-        questions: &Questions<T>,
+        flights: &SingleFlight<T>,
         ask: impl FnOnce(Arc<Ticket>) -> Answer<T> + Clone + Send + 'static,
     ) -> Result<Permit<'a, T>, Error> {
         if let Some((identity, fresh_for)) = self.fresh(request) {
@@ -89,7 +89,7 @@ impl Permits {
         let mut refusal: Option<Error> = None;
         for identity in &request.scope.identities {
             // Boxed, or every request that memory answers would carry this large future around.
-            let error = match Box::pin(self.ask_as(identity, request, questions, ask.clone())).await {
+            let error = match Box::pin(self.ask_as(identity, request, flights, ask.clone())).await {
                 Ok(answer) => return Ok(Permit::Answered { identity, answer }),
                 Err(error) => error,
             };
@@ -110,7 +110,7 @@ impl Permits {
         &self,
         identity: &Identity,
         request: &Request<'_>,
-        questions: &Questions<T>,
+        flights: &SingleFlight<T>,
         ask: impl FnOnce(Arc<Ticket>) -> Answer<T> + Send + 'static,
     ) -> Result<T, Error> {
         let scope = request.scope;
@@ -130,7 +130,7 @@ impl Permits {
             inquiries.follow(ask(Arc::clone(&ticket)), ticket).await
         };
         let key = scope.key(request.subject.clone()).receipt_of(&identity.who);
-        let answer = questions.ask(key, scope.logged_in, asking.boxed());
+        let answer = flights.ask(key, scope.logged_in, asking.boxed());
         tokio::select! {
             biased;
             answer = answer => answer,

@@ -76,7 +76,7 @@ impl Ledger {
 
     /// Changes whenever anything does that is recorded about the repository.
     pub(crate) fn revision(&self, scope: &Scope) -> u64 {
-        self.records.revision(&scope.topic)
+        self.records.revision(&scope.repository)
     }
 
     /// Records something that the mirror has worked out itself, and that gives nobody a right.

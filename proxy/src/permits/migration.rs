@@ -16,7 +16,7 @@ pub(super) fn add_receipts(records: &Records, upstreams: &Upstreams, logins_expi
     let mut grants: HashMap<Arc<str>, Vec<(Who, Millis)>> = HashMap::new();
     for (key, grant) in records.snapshot() {
         let Subject::Grant(who) = &key.subject else { continue };
-        let Some(upstream) = upstreams.of_topic(&key.topic) else { continue };
+        let Some(upstream) = upstreams.of_repository(&key.repository) else { continue };
         // Those versions showed the client certificate for every caller, so their "public" may be private.
         if upstream.has_client_certificate() && *who != Who::Mirror {
             continue;
@@ -27,15 +27,15 @@ pub(super) fn add_receipts(records: &Records, upstreams: &Upstreams, logins_expi
             }
             records.set(Key::new(Arc::clone(&upstream.address), key.subject.clone()), grant.clone());
         }
-        grants.entry(key.topic).or_default().push((who.clone(), grant.confirmed));
+        grants.entry(key.repository).or_default().push((who.clone(), grant.confirmed));
     }
 
     for (key, record) in records.snapshot() {
         if !matches!(key.subject, Subject::Manifest(_) | Subject::Blob(_)) || key.given_to.is_some() {
             continue;
         }
-        let was_only_public = records.get(&Key::new(Arc::clone(&key.topic), Subject::Logins)).is_none();
-        for (who, granted) in grants.get(&key.topic).into_iter().flatten() {
+        let was_only_public = records.get(&Key::new(Arc::clone(&key.repository), Subject::Logins)).is_none();
+        for (who, granted) in grants.get(&key.repository).into_iter().flatten() {
             if was_only_public || record.confirmed <= *granted {
                 records.set(key.receipt_of(who), Record { value: record.value.clone(), confirmed: *granted });
             }

@@ -10,17 +10,17 @@ mod journal;
 mod ledger;
 mod migration;
 mod outages;
-mod questions;
 mod record;
 mod records;
 mod scope;
+mod single_flight;
 #[cfg(test)]
 mod tests;
 mod ticket;
 
 pub(crate) use issuer::{Permit, Permits, Request, Trust};
 pub(crate) use ledger::Ledger;
-pub(crate) use questions::Questions;
 pub(crate) use record::{Key, Record, Subject, Value};
 pub(crate) use scope::{Caller, Identity, Scope};
+pub(crate) use single_flight::SingleFlight;
 pub(crate) use ticket::{Proof, Ticket};

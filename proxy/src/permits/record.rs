@@ -35,26 +35,26 @@ impl Who {
     }
 }
 
-/// What a record is about, within its topic.
+/// What a record is about, within its repository.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) enum Subject {
     Manifest(Version),
     Blob(Digest),
-    /// The upstream has let this identity in, and has not turned it away since. The topic is a repository, or for a
-    /// login also the upstream as a whole.
+    /// The upstream has let this identity in, and has not turned it away since. For a login, the key may also name
+    /// the upstream as a whole.
     Grant(Who),
     /// Somebody has read the repository with a login, so it may be private.
     Logins,
     /// A digest of our making or a foreign layer, which comes from a manifest of the upstream's.
     Origin(Digest),
-    /// A foreign layer of this size, which the topic's URL has delivered.
+    /// A foreign layer of this size, which the key's URL has delivered.
     Foreign(Digest, u64),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Key {
     /// A repository with its upstream's address, that address alone, or the hash of a foreign URL.
-    pub(crate) topic: Arc<str>,
+    pub(crate) repository: Arc<str>,
     pub(crate) subject: Subject,
     /// With this, the record is a receipt: what this identity was given. Without, it is the latest that anyone saw.
     pub(super) given_to: Option<Who>,
@@ -83,25 +83,25 @@ pub(crate) struct Record {
 
 impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let topic = &self.topic;
+        let repository = &self.repository;
         if let Some(who) = &self.given_to {
             write!(f, "given {} ", who.as_str())?;
         }
         match &self.subject {
-            Subject::Manifest(Version::Tag(tag)) => write!(f, "tag {topic} {tag}"),
-            Subject::Manifest(Version::Digest(digest)) => write!(f, "manifest {topic} {digest}"),
-            Subject::Blob(digest) => write!(f, "blob {topic} {digest}"),
-            Subject::Grant(who) => write!(f, "grant {topic} {}", who.as_str()),
-            Subject::Logins => write!(f, "logins {topic} "),
-            Subject::Origin(digest) => write!(f, "origin {topic} {digest}"),
-            Subject::Foreign(digest, size) => write!(f, "foreign {topic} {digest} {size}"),
+            Subject::Manifest(Version::Tag(tag)) => write!(f, "tag {repository} {tag}"),
+            Subject::Manifest(Version::Digest(digest)) => write!(f, "manifest {repository} {digest}"),
+            Subject::Blob(digest) => write!(f, "blob {repository} {digest}"),
+            Subject::Grant(who) => write!(f, "grant {repository} {}", who.as_str()),
+            Subject::Logins => write!(f, "logins {repository} "),
+            Subject::Origin(digest) => write!(f, "origin {repository} {digest}"),
+            Subject::Foreign(digest, size) => write!(f, "foreign {repository} {digest} {size}"),
         }
     }
 }
 
 impl Key {
-    pub(crate) fn new(topic: Arc<str>, subject: Subject) -> Self {
-        Self { topic, subject, given_to: None }
+    pub(crate) fn new(repository: Arc<str>, subject: Subject) -> Self {
+        Self { repository, subject, given_to: None }
     }
 
     pub(super) fn receipt_of(&self, who: &Who) -> Self {
@@ -114,7 +114,7 @@ impl Key {
             None => (None, text),
         };
         let (kind, rest) = text.split_once(' ')?;
-        let (topic, name) = rest.split_once(' ')?;
+        let (repository, name) = rest.split_once(' ')?;
         let subject = match (kind, name) {
             ("tag", tag) => Subject::Manifest(Version::Tag(tag.to_owned())),
             ("manifest", digest) => Subject::Manifest(Version::Digest(digest.parse().ok()?)),
@@ -128,7 +128,7 @@ impl Key {
             }
             _ => return None,
         };
-        Some(Self { topic: topic.into(), subject, given_to })
+        Some(Self { repository: repository.into(), subject, given_to })
     }
 }
 

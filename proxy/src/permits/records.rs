@@ -25,7 +25,7 @@ pub(super) type Change = (Key, Option<Record>);
 pub(crate) struct Records {
     shards: Vec<Mutex<HashMap<Key, Record>>>,
     revisions: Vec<AtomicU64>,
-    /// For changes that bear on many topics.
+    /// For changes that bear on many repositories.
     shared_revision: AtomicU64,
     hasher: RandomState,
     unsaved: Mutex<Vec<Change>>,
@@ -48,9 +48,9 @@ impl Records {
         &slots[self.hasher.hash_one(name) as usize % slots.len()]
     }
 
-    /// Changes whenever a record on `topic` does.
-    pub(super) fn revision(&self, topic: &str) -> u64 {
-        self.slot(&self.revisions, topic).load(Ordering::SeqCst) + self.shared_revision.load(Ordering::SeqCst)
+    /// Changes whenever a record on `repository` does.
+    pub(super) fn revision(&self, repository: &str) -> u64 {
+        self.slot(&self.revisions, repository).load(Ordering::SeqCst) + self.shared_revision.load(Ordering::SeqCst)
     }
 
     pub(super) fn get(&self, key: &Key) -> Option<Record> {
@@ -94,7 +94,7 @@ impl Records {
     /// Called under the key's lock. So whoever sees the new revision reads the new record, and the journal gets one
     /// key's changes in their order.
     fn note_change(&self, change: Change) {
-        self.slot(&self.revisions, &*change.0.topic).fetch_add(1, Ordering::SeqCst);
+        self.slot(&self.revisions, &*change.0.repository).fetch_add(1, Ordering::SeqCst);
         self.unsaved.lock().push(change);
     }
 

@@ -17,7 +17,7 @@ pub(crate) struct Parts {
     /// The repository's name at the upstream.
     pub(crate) name: String,
     /// The repository's name in records.
-    pub(crate) topic: Arc<str>,
+    pub(crate) repository: Arc<str>,
     /// Who the caller may be at the upstream, in the order to try. There are one or two.
     pub(crate) identities: Vec<Identity>,
     credential: Credential,
@@ -72,8 +72,8 @@ impl Scope {
             identities.push(Identity { who: Who::Public, login: Login::Fixed(Credential::Anonymous) });
         }
         let registry = Arc::clone(lent.map_or(&upstream.registry, |own| &own.registry));
-        let topic = [&upstream.address, "/", &name].concat().into();
-        Ok(Self(Arc::new(Parts { upstream, name, topic, identities, credential, logged_in, registry })))
+        let repository = [&upstream.address, "/", &name].concat().into();
+        Ok(Self(Arc::new(Parts { upstream, name, repository, identities, credential, logged_in, registry })))
     }
 
     pub(super) fn is_anonymous(&self) -> bool {
@@ -114,17 +114,17 @@ impl Scope {
     /// Equal for two requests only if they ask the same `question` here with the same identities.
     pub(crate) fn name_of_request(&self, question: [&str; 2]) -> String {
         let who = |index: usize| self.identities.get(index).map_or("", |identity| identity.who.as_str());
-        [&self.upstream.name, &*self.topic, who(0), who(1), question[0], question[1]].join(" ")
+        [&self.upstream.name, &*self.repository, who(0), who(1), question[0], question[1]].join(" ")
     }
 
     /// Equal only for one identity in one repository.
     pub(crate) fn name_of_reader(&self, identity: &Identity) -> Arc<str> {
-        [&*self.topic, identity.who.as_str()].join(" ").into()
+        [&*self.repository, identity.who.as_str()].join(" ").into()
     }
 
     /// The key of a record about this repository.
     pub(crate) fn key(&self, subject: Subject) -> Key {
-        Key::new(Arc::clone(&self.topic), subject)
+        Key::new(Arc::clone(&self.repository), subject)
     }
 
     /// The key of the grant that says that the upstream accepts a login at all.

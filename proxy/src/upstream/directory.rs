@@ -132,14 +132,14 @@ impl Upstreams {
     }
 
     /// The upstream of a repository as records name it, if that is still listed.
-    pub(crate) fn of_topic(&self, topic: &str) -> Option<Arc<Upstream>> {
+    pub(crate) fn of_repository(&self, repository: &str) -> Option<Arc<Upstream>> {
         let is_below = |upstream: &&Arc<Upstream>| {
-            topic.strip_prefix(&*upstream.address).is_some_and(|repository| repository.starts_with('/'))
+            repository.strip_prefix(&*upstream.address).is_some_and(|repository| repository.starts_with('/'))
         };
         let listed = self.listed.iter().filter_map(|listed| listed.upstream.as_ref()).filter(is_below);
         match listed.max_by_key(|upstream| upstream.address.len()) {
             Some(upstream) => Some(Arc::clone(upstream)),
-            None => self.named(topic.split_once('/')?.0).ok()?,
+            None => self.named(repository.split_once('/')?.0).ok()?,
         }
     }
 

@@ -381,7 +381,7 @@ pub(super) const SYMPTOMS: &[Symptom] = &[
         kind: LOGIN,
         meaning: "the registry refused the credentials, or hides that there is no such repository. A runtime may try \
                   several, so this can be a later attempt at a pull that first failed for another reason",
-        help: "if another fault came first, mend that one; otherwise check the image's name and the host's login",
+        help: "if another fault came first, repair that one; otherwise check the image's name and the host's login",
         pod_help: "A pod logs in with its imagePullSecrets and the node's identity",
         ..PLAIN
     },

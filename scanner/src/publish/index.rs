@@ -8,7 +8,7 @@ use oci_client::manifest::{ImageIndexEntry, OciImageIndex};
 use crate::Error;
 use crate::host::{Cpu, SERVER_2016, WindowsVersion};
 use crate::oci::{Descriptor, Document, Platform, media_type};
-use crate::rules::{mended_platform, version_of};
+use crate::rules::{repaired_platform, version_of};
 
 /// A manifest that is to be listed.
 pub(crate) struct Piece {
@@ -30,7 +30,7 @@ pub(crate) fn assemble(
     for piece in &mut pieces {
         if let Some(config) = &piece.config {
             let listed = piece.entry.platform.as_ref().filter(|platform| platform.names_a_system());
-            piece.entry.platform = Some(mended_platform(listed, config, host_process));
+            piece.entry.platform = Some(repaired_platform(listed, config, host_process));
         }
     }
     pieces.sort_by_cached_key(position);

@@ -1,4 +1,4 @@
-//! Mends an index so that every runtime picks a variant that runs.
+//! Repairs an index so that every runtime picks a variant that runs.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
@@ -7,12 +7,12 @@ use serde_json::{Value, json};
 
 use crate::Error;
 use crate::oci::{Content, DecodeError, Descriptor, Digest, Document, Platform, media_type};
-use crate::rules::{Image, mended_platform, version_of};
+use crate::rules::{Image, repaired_platform, version_of};
 use crate::source::parts::Parts;
 use crate::source::store::Joined;
 use crate::source::{Fetch, Source};
 
-/// A mended index, and what was changed in it.
+/// A repaired index, and what was changed in it.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Repair {
@@ -25,7 +25,7 @@ pub struct Repair {
 }
 
 impl Source {
-    /// Works out a mended index. With `host_process`, Windows entries end up without a version.
+    /// Works out a repaired index. With `host_process`, Windows entries end up without a version.
     pub async fn repair(&self, host_process: bool) -> Result<Repair, Error> {
         let (store, root) = self.whole()?;
         // This also holds the nesting to its limits, before the loop below follows it.
@@ -49,7 +49,7 @@ impl Source {
     ///
     /// # Errors
     ///
-    /// A manifest is missing under a nested index that was mended.
+    /// A manifest is missing under a nested index that was repaired.
     pub async fn repaired(&self, repair: &Repair) -> Result<Self, Error> {
         let (store, _) = self.whole()?;
         let root = repair.root.clone();
@@ -71,12 +71,12 @@ fn repair(
 ) -> Result<Repair, DecodeError> {
     let variants = image.variants();
     let configs = variants.iter().filter_map(|variant| Some((variant.digest()?, variant.config_platform()?))).collect();
-    let mut mender = Mender { indexes, configs, host_process, changes: Vec::new(), nested: Vec::new() };
-    let root = mender.mend(root)?;
-    Ok(Repair { root, changes: mender.changes, nested: mender.nested })
+    let mut repairer = Repairer { indexes, configs, host_process, changes: Vec::new(), nested: Vec::new() };
+    let root = repairer.repair(root)?;
+    Ok(Repair { root, changes: repairer.changes, nested: repairer.nested })
 }
 
-struct Mender<'a> {
+struct Repairer<'a> {
     indexes: &'a HashMap<Digest, Document>,
     configs: HashMap<&'a Digest, &'a Platform>,
     host_process: bool,
@@ -84,8 +84,8 @@ struct Mender<'a> {
     nested: Vec<Document>,
 }
 
-impl Mender<'_> {
-    fn mend(&mut self, index: &Document) -> Result<Document, DecodeError> {
+impl Repairer<'_> {
+    fn repair(&mut self, index: &Document) -> Result<Document, DecodeError> {
         let Content::Index(before) = index.content() else { return Ok(index.clone()) };
         let after = before.iter().map(|entry| self.mend_entry(entry)).collect::<Result<Vec<_>, _>>()?;
         let order = newest_windows_first(&after);
@@ -107,19 +107,19 @@ impl Mender<'_> {
     }
 
     fn mend_entry(&mut self, entry: &Descriptor) -> Result<Descriptor, DecodeError> {
-        let mut mended = entry.clone();
+        let mut repaired = entry.clone();
         if let Some(index) = self.indexes.get(&entry.digest) {
-            let index = self.mend(index)?;
-            (mended.digest, mended.size) = (index.digest().clone(), index.bytes().len() as u64);
+            let index = self.repair(index)?;
+            (repaired.digest, repaired.size) = (index.digest().clone(), index.bytes().len() as u64);
             self.nested.push(index);
         }
-        let Some(&config) = self.configs.get(&entry.digest) else { return Ok(mended) };
-        let platform = mended.platform.insert(mended_platform(entry.platform.as_ref(), config, self.host_process));
+        let Some(&config) = self.configs.get(&entry.digest) else { return Ok(repaired) };
+        let platform = repaired.platform.insert(repaired_platform(entry.platform.as_ref(), config, self.host_process));
         if entry.platform.as_ref() != Some(platform) {
             let before = entry.platform.as_ref().map_or("no platform".into(), Platform::to_string);
             self.changes.push(format!("{}: {before} -> {platform}", entry.digest.short()));
         }
-        Ok(mended)
+        Ok(repaired)
     }
 }
 

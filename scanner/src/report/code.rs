@@ -71,7 +71,7 @@ codes! {
         "Change the runtime or the index, pin the variant's digest, or pull through the mirror.";
     WrongVariantPicked "wrong-variant-picked"
         "The runtime takes a variant that cannot start, although another could."
-        "`imgcompat fix` mends the index.";
+        "`imgcompat fix` repairs the index.";
     OlderVariantPicked "older-variant-picked"
         "The runtime takes a variant that runs, although one for a newer release would suit the host better."
         "`imgcompat fix` puts the newest first.";

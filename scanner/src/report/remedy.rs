@@ -63,7 +63,7 @@ impl fmt::Display for Remedy {
                 parent_tag.iter().try_for_each(|end| write!(f, ", or a parent image whose tag ends in {end}"))
             }
             Self::WriteFrom(line) => write!(f, "for this host, write `{line}`"),
-            Self::FixIndex(command) => write!(f, "mend the index with `{command}`"),
+            Self::FixIndex(command) => write!(f, "repair the index with `{command}`"),
             Self::UpgradeRuntime(runtime) if runtime.is_docker() => f.write_str("upgrade the host to a current Docker"),
             Self::UpgradeRuntime(runtime) => write!(f, "upgrade the host to {}", super::naming::names(&[*runtime])),
             Self::PullThroughMirror => f.write_str("pull through `imgcompat serve`"),

@@ -34,29 +34,29 @@ fn passes(judgement: &Judgement<'_>, image: &Image, host: &Host) -> bool {
 
 /// What is still found once `imgcompat fix` has run. `None` if the image would fail even then.
 fn findings_after_fix(judgement: &Judgement<'_>) -> Option<Vec<Finding>> {
-    let mut mended = judgement.image.clone();
-    mend(&mut mended.root, judgement.options.host_process);
-    let tried = Judgement::new(&mended, judgement.host, judgement.options)?;
+    let mut repaired = judgement.image.clone();
+    repair(&mut repaired.root, judgement.options.host_process);
+    let tried = Judgement::new(&repaired, judgement.host, judgement.options)?;
     (tried.verdict() == Verdict::Compatible).then(|| findings(&tried))
 }
 
 fn fix_advice(judgement: &Judgement<'_>) -> Remedy {
     let flag = if judgement.options.host_process { " --host-process" } else { "" };
     if judgement.image.is_fragment {
-        return Remedy::other(format!("mend the index with `imgcompat fix{flag}`, which needs the whole image"));
+        return Remedy::other(format!("repair the index with `imgcompat fix{flag}`, which needs the whole image"));
     }
     Remedy::FixIndex(judgement.options.audience.name.fix_command() + flag)
 }
 
 /// What `imgcompat fix` does to an index's bytes, done to what is known of it.
-fn mend(member: &mut Member, host_process: bool) {
+fn repair(member: &mut Member, host_process: bool) {
     let Member::Index { children, .. } = member else { return };
     for child in children.iter_mut() {
         match child {
-            Member::Index { .. } => mend(child, host_process),
+            Member::Index { .. } => repair(child, host_process),
             Member::Variant(variant) => {
                 if let Some(config) = variant.config_platform() {
-                    variant.entry = Some(mended_platform(variant.entry.as_ref(), config, host_process));
+                    variant.entry = Some(repaired_platform(variant.entry.as_ref(), config, host_process));
                 }
             }
         }
@@ -66,7 +66,7 @@ fn mend(member: &mut Member, host_process: bool) {
 }
 
 /// What an index should say of an image with this `config`, which it has so far `listed` as another platform, or as none.
-pub(crate) fn mended_platform(listed: Option<&Platform>, config: &Platform, host_process: bool) -> Platform {
+pub(crate) fn repaired_platform(listed: Option<&Platform>, config: &Platform, host_process: bool) -> Platform {
     let mut platform = listed.unwrap_or(config).clone();
     if platform.is_windows() && host_process {
         platform.os_version = None;

@@ -29,11 +29,11 @@ impl ImageName {
         }
     }
 
-    /// The command that mends the index, in place where that can be done.
+    /// The command that repairs the index, in place where that can be done.
     pub(super) fn fix_command(&self) -> String {
         let (name, destination) = match self {
             Self::Unknown => return "imgcompat fix".into(),
-            // The mended index has another digest, so it needs a tag.
+            // The repaired index has another digest, so it needs a tag.
             Self::Registry(name) if name.contains('@') => (name, format!("{}:fixed", Written::split(name).name)),
             Self::Registry(name) => (name, name.clone()),
             Self::Local(name) if name.starts_with("oci:") => (name, name.clone()),

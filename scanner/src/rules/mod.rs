@@ -22,7 +22,7 @@ mod steering;
 mod tests;
 mod unpack;
 
-pub(crate) use advice::mended_platform;
+pub(crate) use advice::repaired_platform;
 pub(crate) use audience::{Audience, ImageName};
 pub(crate) use base::check_base;
 pub use baseline::compare_with_baseline;

@@ -66,7 +66,7 @@ impl Parts {
         for document in self.documents.into_iter().chain([root.clone()]) {
             let origin = match store {
                 Store::Joined(from) => from.documents.get(document.digest()).and_then(|(_, origin)| origin.clone()),
-                // A mended index is not there, and so has nothing attached there either.
+                // A repaired index is not there, and so has nothing attached there either.
                 _ => Some(store.clone()),
             };
             joined.documents.entry(document.digest().clone()).or_insert((document, origin));

@@ -77,7 +77,7 @@ impl Files<'_> {
                 self.manifests.workloads.pass_over_file(
                     &shown,
                     "it is a broken link, or no regular file",
-                    "mend or remove it",
+                    "repair or remove it",
                 );
             }
         }

@@ -67,12 +67,12 @@ fn a_new_pool_or_a_changed_workload_is_judged_at_once() {
 
     rig.server.put(&node("w22", LTSC2022));
     assert_has(rig.the_event("ImageIncompatible")["message"].as_str().unwrap(), &["nodeSelector", "[os-mismatch]"]);
-    let mended = workload("StatefulSet", "db", &[&image], json!({"nodeSelector": {OS: "linux"}}));
-    rig.server.put(&mended);
+    let repaired = workload("StatefulSet", "db", &[&image], json!({"nodeSelector": {OS: "linux"}}));
+    rig.server.put(&repaired);
     rig.the_event("ImageCompatible");
     rig.server.delete(&node("amd", "linux/amd64"));
     rig.the_event("NoNodeFits");
-    rig.server.delete(&mended);
+    rig.server.delete(&repaired);
     rig.operator.wait_for_workloads("unschedulable", 0);
 }
 

@@ -216,7 +216,7 @@ fn what_runs_nowhere_is_warned_of_or_in_deny_mode_refused() {
         let early = rig.operator.webhook.create(&pod("web", &[&linux], json!({"nodeName": "not-joined"})));
         assert!(early.is_allowed);
         assert_has(&early.warning, &["no known node", "[not-judged]"]);
-        // A tag that was mended a moment ago is not held to its past.
+        // A tag that was repaired a moment ago is not held to its past.
         rig.image("linux", &[LTSC2019]);
         assert_eq!(rig.placed(&pod("web", &[&linux], json!({"nodeSelector": {OS: "windows"}}))), "w19");
     }

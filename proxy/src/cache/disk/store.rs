@@ -100,7 +100,7 @@ impl Store {
             changing: Mutex::new(Seen(0)),
             metrics,
         };
-        store.keep_house(0);
+        store.maintain(0);
         Ok(Arc::new(store))
     }
 
@@ -264,7 +264,7 @@ impl Store {
 
     /// Catches up with an emptied folder, with files that could not be evicted before, and with what others have
     /// written to the disk. `journal_bytes` have to stay free beside the reserve.
-    pub(crate) fn keep_house(&self, journal_bytes: u64) {
+    pub(crate) fn maintain(&self, journal_bytes: u64) {
         self.journal_bytes.store(journal_bytes, Relaxed);
         let mut seen = self.changing.lock();
         self.notice_loss(&mut seen);

@@ -13,7 +13,7 @@ use imgcompat_scanner::oci::Digest;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit, watch};
 use tokio::time::timeout;
 
-use super::failures::Setbacks;
+use super::failures::FailedDownloads;
 use super::transfer::{Fault, MAX_CONNECTIONS, RangeReader, Split, Transfer};
 use super::view::{Download, State, mismatch};
 use crate::budget::Budget;
@@ -40,7 +40,7 @@ const MAX_EXTRA_CONNECTIONS: usize = 40;
 pub(crate) struct Resources {
     pub(crate) store: Arc<Store>,
     pub(crate) bucket: Option<Arc<Bucket>>,
-    pub(crate) setbacks: Setbacks,
+    pub(crate) failed_downloads: FailedDownloads,
     pub(crate) budget: Arc<Budget>,
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) tasks: Tasks,
@@ -60,7 +60,7 @@ impl Resources {
         Self {
             store,
             bucket,
-            setbacks: Setbacks::new(),
+            failed_downloads: FailedDownloads::new(),
             budget,
             metrics,
             tasks,
@@ -156,7 +156,7 @@ impl Job {
             Ok(share) => share,
             Err(error) => return State::Failed(error),
         };
-        let is_suspect = self.resources.setbacks.is_suspect(self.digest(), &self.download.owner);
+        let is_suspect = self.resources.failed_downloads.is_suspect(self.digest(), &self.download.owner);
         let mut body = match self.first_answer(is_suspect).await {
             Ok(body) => body,
             Err(error) => return State::Failed(error),
@@ -249,7 +249,7 @@ impl Job {
         if hasher.finish() != *self.digest() {
             return Err(mismatch(self.digest()));
         }
-        self.resources.setbacks.clear_suspicion(self.digest(), &self.download.owner);
+        self.resources.failed_downloads.clear_suspicion(self.digest(), &self.download.owner);
         Ok(size)
     }
 
@@ -269,12 +269,12 @@ impl Job {
         let shared = Arc::clone(resources);
         let digest = self.digest().clone();
         let reserve = move || {
-            let Resources { store, setbacks, .. } = &*shared;
+            let Resources { store, failed_downloads, .. } = &*shared;
             let first_try = store.reserve(&digest, bytes);
             if first_try.is_ok() {
                 return first_try;
             }
-            let dropped = setbacks.drop_paused();
+            let dropped = failed_downloads.drop_paused();
             if dropped > 0 { store.reserve(&digest, bytes) } else { first_try }
         };
         let partial = resources.tasks.blocking(reserve).await??;
@@ -306,7 +306,7 @@ impl Job {
                 Ok(size) => return self.keep(transfer, size, upload).await,
                 Err(fault) => last_fault = fault,
             }
-            // Clients cannot be asked to give back wrong bytes, and no source mends a disk.
+            // Clients cannot be asked to give back wrong bytes, and no source repairs a disk.
             let is_published = !matches!(*self.state.borrow(), State::Waiting);
             if matches!((&last_fault, is_published), (Fault::Mismatch, true) | (Fault::Disk(_), _)) {
                 break;
@@ -396,7 +396,7 @@ impl Job {
     async fn keep(&self, transfer: Transfer, size: u64, upload: Option<Upload>) -> State {
         let resources = &self.resources;
         let file = Arc::clone(&transfer.file);
-        resources.setbacks.clear_suspicion(self.digest(), &self.download.owner);
+        resources.failed_downloads.clear_suspicion(self.digest(), &self.download.owner);
         match transfer.commit(size).await {
             Ok(()) => {
                 resources.metrics.fills.count(if upload == Some(Upload::Everything) { "upstream" } else { "bucket" })
@@ -411,23 +411,23 @@ impl Job {
     }
 
     async fn give_up(&self, transfer: Transfer, fault: Fault, publish: Publish) -> State {
-        let setbacks = &self.resources.setbacks;
+        let failed_downloads = &self.resources.failed_downloads;
         let end = match fault {
             Fault::Source(error)
                 if publish != Publish::OnceVerified && transfer.size.is_some() && transfer.front() > 0 =>
             {
-                setbacks.pause(self.digest().clone(), transfer);
+                failed_downloads.pause(self.digest().clone(), transfer);
                 return State::Failed(error);
             }
             Fault::Source(error) => {
                 // There is nothing to go on from, so the next try would promise as much and break off again.
                 if publish != Publish::OnceVerified && transfer.front() > 0 {
-                    setbacks.suspect(self.digest(), &self.download.owner);
+                    failed_downloads.suspect(self.digest(), &self.download.owner);
                 }
                 State::Failed(error)
             }
             Fault::Mismatch => {
-                setbacks.suspect(self.digest(), &self.download.owner);
+                failed_downloads.suspect(self.digest(), &self.download.owner);
                 State::Failed(mismatch(self.digest()))
             }
             Fault::Disk(cause) => self.uncached(transfer.size, &cause),

@@ -22,29 +22,29 @@ struct Paused {
     transfer: Transfer,
 }
 
-pub(crate) struct Setbacks {
+pub(crate) struct FailedDownloads {
     /// Downloads that broke off, the oldest first. The next fill goes on from there.
     paused: Mutex<VecDeque<Paused>>,
     /// Blobs that a repository has sent wrong. None of such a blob is sent on until all of it has verified.
     suspects: Cache<(Digest, Arc<str>), ()>,
 }
 
-impl Setbacks {
+impl FailedDownloads {
     pub(crate) fn new() -> Self {
         let suspects = Cache::new(Bounds::of(MAX_SUSPECTS).max_idle(MEMORY));
         Self { paused: Mutex::default(), suspects }
     }
 
     pub(crate) fn suspect(&self, digest: &Digest, owner: &Owner) {
-        self.suspects.insert((digest.clone(), owner.topic.clone()), ());
+        self.suspects.insert((digest.clone(), owner.repository.clone()), ());
     }
 
     pub(crate) fn is_suspect(&self, digest: &Digest, owner: &Owner) -> bool {
-        self.suspects.get(&(digest.clone(), owner.topic.clone())).is_some()
+        self.suspects.get(&(digest.clone(), owner.repository.clone())).is_some()
     }
 
     pub(crate) fn clear_suspicion(&self, digest: &Digest, owner: &Owner) {
-        self.suspects.remove(&(digest.clone(), owner.topic.clone()));
+        self.suspects.remove(&(digest.clone(), owner.repository.clone()));
     }
 
     pub(crate) fn pause(&self, digest: Digest, transfer: Transfer) {
@@ -68,7 +68,7 @@ impl Setbacks {
     }
 
     /// Drops the paused downloads that nobody has come back for. Blocks.
-    pub(crate) fn keep_house(&self) {
+    pub(crate) fn maintain(&self) {
         let mut paused = self.paused.lock();
         let expired = paused.iter().take_while(|paused| paused.since.elapsed() > MEMORY).count();
         let count = expired.max(paused.len().saturating_sub(MAX_PAUSED));

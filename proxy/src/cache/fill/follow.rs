@@ -68,7 +68,7 @@ impl Follower {
     }
 
     fn suspect(&self) {
-        self.resources.setbacks.suspect(&self.upstream.digest, &self.owner);
+        self.resources.failed_downloads.suspect(&self.upstream.digest, &self.owner);
     }
 
     /// The bytes of `range`, or of the whole blob. In that case the stream completes only when the digest holds.

@@ -20,7 +20,7 @@ use crate::upstream::{BlobBody, BlobSource, Probe, SAMPLE_BYTES};
 #[derive(Clone, PartialEq, Eq)]
 pub(crate) struct Owner {
     /// The repository or foreign URL.
-    pub(crate) topic: Arc<str>,
+    pub(crate) repository: Arc<str>,
     /// Who asks there.
     pub(crate) reader: Arc<str>,
 }

@@ -17,7 +17,7 @@ use crate::metrics::Metrics;
 use crate::permits::clock::Clock;
 use crate::permits::record::Who;
 use crate::permits::{
-    Caller, Ledger, Permit, Permits, Proof, Questions, Request, Scope, Subject, Ticket, Trust, Value,
+    Caller, Ledger, Permit, Permits, Proof, Request, Scope, SingleFlight, Subject, Ticket, Trust, Value,
 };
 use crate::tasks::Tasks;
 use crate::upstream::Upstreams;
@@ -61,7 +61,7 @@ pub(super) struct Asked {
 pub(super) struct Rig {
     ledger: Arc<Ledger>,
     permits: Arc<Permits>,
-    questions: Arc<Questions<u8>>,
+    flights: Arc<SingleFlight<u8>>,
     upstreams: Arc<Upstreams>,
     pub(super) asked: Arc<Mutex<Vec<Asked>>>,
 }
@@ -89,7 +89,7 @@ impl Rig {
         let ledger = Arc::new(Ledger::in_memory(Clock::Since(Instant::now()), &config, Tasks::default()));
         Self {
             upstreams: Arc::new(Upstreams::new(&config, &HashMap::new()).unwrap()),
-            questions: Arc::new(Questions::new(&config, Tasks::default())),
+            flights: Arc::new(SingleFlight::new(&config, Tasks::default())),
             permits: Arc::new(Permits::new(config, Arc::clone(&ledger), Arc::new(Metrics::new()), Tasks::default())),
             asked: Arc::default(),
             ledger,
@@ -124,7 +124,7 @@ impl Rig {
                 all_asked.lock().push(asked);
                 reply.map(move |reply| conclude(&ticket, reply.unwrap_or(Reply::Outage))).boxed()
             };
-            let got = match rig.permits.obtain(&request, &rig.questions, ask).await {
+            let got = match rig.permits.obtain(&request, &rig.flights, ask).await {
                 Ok(Permit::Fresh { .. }) => Got::Fresh(image.unwrap()),
                 Ok(Permit::Stale { .. }) => Got::Stale(image.unwrap()),
                 Ok(Permit::Answered { answer, .. }) => Got::Answered(answer),

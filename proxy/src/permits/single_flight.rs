@@ -38,13 +38,13 @@ struct Gathering<T> {
 }
 
 /// The open questions whose answer is a `T`.
-pub(crate) struct Questions<T> {
+pub(crate) struct SingleFlight<T> {
     lines: Arc<Lines<T>>,
     gathering_time: Duration,
     tasks: Tasks,
 }
 
-impl<T: Clone + Send + Sync + 'static> Questions<T> {
+impl<T: Clone + Send + Sync + 'static> SingleFlight<T> {
     pub(crate) fn new(config: &Config, tasks: Tasks) -> Self {
         Self { lines: Arc::default(), gathering_time: config.gathering_time(), tasks }
     }
