@@ -17,7 +17,7 @@ use imgcompat_scanner::source::{Depth, Location, Source};
 use imgcompat_scanner::{Error, ErrorKind};
 use serde_json::json;
 
-use crate::credentials::docker_config;
+use crate::logins::credentials::docker_config;
 use crate::support::binary::{Sandbox, files_in};
 use crate::support::images::*;
 use crate::support::kubernetes::{node, workload};
@@ -258,8 +258,10 @@ fn a_reference_is_never_a_file_although_a_location_may_be() {
 fn an_archive_that_was_opened_for_its_labels_is_not_copied_without_its_layers() {
     let sandbox = Sandbox::new();
     sandbox.layout("v1", &Image::of(LTSC2019));
-    let archives =
-        [(crate::sources::old_docker_archive(), "web:2019"), (crate::sources::archived(&sandbox.path("layout")), "v1")];
+    let archives = [
+        (crate::check::sources::old_docker_archive(), "web:2019"),
+        (crate::check::sources::archived(&sandbox.path("layout")), "v1"),
+    ];
     for (archive, name) in archives {
         // A compressed archive streams by, as a piped one does.
         let location =

@@ -2,10 +2,10 @@
 
 use serde_json::json;
 
+use crate::logins::certificates::{check, registry_over_tls};
 use crate::support::binary::Sandbox;
 use crate::support::images::*;
 use crate::support::registry::{Auth, Registry};
-use crate::trust::{check, registry_over_tls};
 
 #[test]
 fn a_release_runs_with_windows_paths_and_a_cmd_helper() {

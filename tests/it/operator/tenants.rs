@@ -5,7 +5,7 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 
 use super::rig::*;
-use crate::credentials::docker_config;
+use crate::logins::credentials::docker_config;
 use crate::support::images::*;
 use crate::support::kubernetes::{ApiServer, admission_review, pod, workload};
 use crate::support::registry::{Act, Registry, Reply};

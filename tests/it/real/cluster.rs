@@ -5,7 +5,7 @@ mod guides;
 use serde_json::{Value, json};
 
 use super::rig::*;
-use crate::credentials::docker_config;
+use crate::logins::credentials::docker_config;
 use crate::support::binary::{Run, Sandbox, codes};
 use crate::support::eventually;
 use crate::support::images::*;

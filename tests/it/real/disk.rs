@@ -1,7 +1,7 @@
 //! The cache on a small disk of its own, which is mounted where only the mirror sees it.
 
 use super::chart::Objects;
-use crate::cache::MIB;
+use crate::mirror::cache::MIB;
 use crate::support::binary::{BINARY, Mirror, Sandbox};
 use crate::support::images::*;
 use crate::support::programs::Daemon;

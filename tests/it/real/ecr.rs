@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::json;
 
-use crate::clouds::assign;
+use crate::logins::clouds::assign;
 use crate::support::binary::Sandbox;
 use crate::support::http::get;
 use crate::support::images::*;

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::rig::{Containerd, PASSWORD, USER, hosts_dir};
-use crate::histories::{Login, Name, Programs, play_all};
+use crate::mirror::histories::{Login, Name, Programs, play_all};
 use crate::support::binary::{Mirror, Sandbox};
 use crate::support::images::{Image, LTSC2022};
 use crate::support::registry::{Auth, Registry, Seen};

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::rig::*;
-use crate::foreign::Foreign;
+use crate::mirror::foreign::Foreign;
 use crate::support::binary::{Mirror, Sandbox};
 use crate::support::images::*;
 use crate::support::programs::{Daemon, free_address};

@@ -80,9 +80,9 @@ fn every_tools_archive_gives_the_registrys_verdict() {
 #[ignore = "needs real programs"]
 fn junit_output_is_well_formed_xml() {
     let sandbox = Sandbox::new();
-    let image = sandbox.layout("v1", &Image::index_of(&[crate::formats::HOSTILE]));
+    let image = sandbox.layout("v1", &Image::index_of(&[crate::check::formats::HOSTILE]));
     let junit = sandbox
-        .imgcompat(&["check", &image, crate::formats::HOSTILE, "--host", "ltsc2019", "--format", "junit"])
+        .imgcompat(&["check", &image, crate::check::formats::HOSTILE, "--host", "ltsc2019", "--format", "junit"])
         .stdout;
     sandbox
         .feed("xmllint", &["--xpath", "count(//testcase[failure or error])", "-"], junit.as_bytes())

@@ -67,7 +67,7 @@ fn sources_may_be_of_any_kind_and_indexes_give_their_entries_and_attestations() 
     let (sandbox, registry, other) = (Sandbox::new(), Registry::start(), Registry::start());
     let linux = Image::of("linux/amd64");
     let attestation = Image::attestation(&linux);
-    sandbox.write("two.tar", crate::sources::old_docker_archive());
+    sandbox.write("two.tar", crate::check::sources::old_docker_archive());
     let sources = [
         other.put("built:v1", &Image::index([linux.clone(), attestation.clone()])),
         sandbox.layout("nested", &Image::index([Image::without_entry_versions(&[LTSC2022])])),

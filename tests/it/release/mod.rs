@@ -5,6 +5,7 @@ mod attachments;
 mod check_table;
 mod docker;
 mod gateway;
+mod publish;
 mod push;
 mod reports;
 

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::oddities::{Discrimination, Oddity};
 use super::scenario::{BucketFault, Damage, Login, Mishap, Scenario, Upstream};
+use crate::mirror::recovery::{change_bytes, change_bytes_and_keep_the_time};
 use crate::real::rig::{Containerd, PASSWORD, USER};
-use crate::recovery::{change_bytes, change_bytes_and_keep_the_time};
 use crate::support::binary::{BINARY, Mirror, Sandbox, files_in};
 use crate::support::bucket::Bucket;
 use crate::support::http::get;

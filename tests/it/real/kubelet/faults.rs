@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::release::Release;
 use super::rig::*;
-use crate::health::section;
+use crate::mirror::health::section;
 use crate::real::chart::CHART;
 use crate::support::assert_has;
 use crate::support::images::{Image, LTSC2019};

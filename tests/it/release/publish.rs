@@ -158,7 +158,7 @@ fn push_writes_nothing_unless_the_image_passes_and_is_whole() {
     push(&good, &registry.name("web:v1")).exits(2).says(&[&index.children[0].digest]);
     assert!(registry.state().seen.is_empty());
 
-    sandbox.write("two.tar", crate::sources::old_docker_archive());
+    sandbox.write("two.tar", crate::check::sources::old_docker_archive());
     push("docker-archive:two.tar:web:2019", "oci:out:saved").succeeds();
     assert_eq!(sandbox.check("oci:out:saved", "ltsc2019", &["--deep"])["exit"], 0);
 }

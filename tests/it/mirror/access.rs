@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::credentials::docker_config;
+use crate::logins::credentials::docker_config;
 use crate::support::binary::{Mirror, Sandbox, files_in};
 use crate::support::http::get;
 use crate::support::images::*;

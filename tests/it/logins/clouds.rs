@@ -245,7 +245,10 @@ fn ecr_takes_each_link_of_the_aws_chain() {
         sandbox.write("pod-token", "pod-token");
         sandbox.write(".aws/credentials", "[team]\naws_access_key_id = AKID\naws_secret_access_key = s\n");
         // An expired `docker login` does not stand in the way.
-        sandbox.write(".docker/config.json", crate::credentials::docker_config(&ecr, "AWS", "expired").to_string());
+        sandbox.write(
+            ".docker/config.json",
+            crate::logins::credentials::docker_config(&ecr, "AWS", "expired").to_string(),
+        );
         sandbox.set("AWS_ENDPOINT_URL_ECR", &aws.url());
         variables.iter().for_each(|(name, value)| sandbox.set(name, value));
         assert_eq!(exit_of_check(&sandbox, &ecr), exit, "{variables:?}");

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::cache::MIB;
+use crate::mirror::cache::MIB;
 use crate::support::Random;
 use crate::support::binary::Sandbox;
 use crate::support::images::*;

@@ -1,6 +1,6 @@
 //! What earlier releases have stored must keep opening, as it is or through a migration.
 
-use crate::cache::{MIB, stocked};
+use crate::mirror::cache::{MIB, stocked};
 use crate::support::binary::{Mirror, NOWHERE, Sandbox, files_in};
 use crate::support::bucket::Bucket;
 use crate::support::images::*;

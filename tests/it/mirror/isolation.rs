@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use serde_json::json;
 
-use crate::cache::MIB;
+use crate::mirror::cache::MIB;
 use crate::support::binary::Sandbox;
 use crate::support::images::*;
 use crate::support::registry::{Act, Gate, Registry};

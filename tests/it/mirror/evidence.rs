@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use serde_json::json;
 
-use crate::cache::{MIB, object_path};
+use crate::mirror::cache::{MIB, object_path};
 use crate::support::binary::{Mirror, Sandbox};
 use crate::support::images::*;
 use crate::support::registry::{Act, Gate, Registry};

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 
-use crate::credentials::docker_config;
+use crate::logins::credentials::docker_config;
 use crate::support::RUNTIME;
 use crate::support::images::*;
 use crate::support::kubernetes::{ApiServer, NAMESPACE, node, pod};

@@ -4,7 +4,7 @@
 
 use std::net::TcpStream;
 
-use crate::cache::{MIB, stocked};
+use crate::mirror::cache::{MIB, stocked};
 use crate::support::binary::{BINARY, Mirror};
 use crate::support::eventually;
 use crate::support::http::get;

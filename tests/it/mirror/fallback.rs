@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use crate::cache::{MIB, stocked};
+use crate::mirror::cache::{MIB, stocked};
 use crate::support::binary::{BINARY, Mirror, Sandbox};
 use crate::support::bucket::Bucket;
 use crate::support::images::*;

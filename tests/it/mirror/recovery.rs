@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use crate::cache::{MIB, object_path, stocked};
+use crate::mirror::cache::{MIB, object_path, stocked};
 use crate::support::binary::{BINARY, Sandbox, files_in};
 use crate::support::images::*;
 use crate::support::registry::{Act, Gate, Registry};
