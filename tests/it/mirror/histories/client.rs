@@ -21,6 +21,12 @@ impl Client {
         Self { origin, login, headers, authorization: None }
     }
 
+    /// Sends its password unasked, so that the mirror sees no anonymous request first.
+    pub fn logged_in(mut self) -> Self {
+        self.authorization = self.login.as_ref().map(|(user, password)| basic(user, password));
+        self
+    }
+
     /// `path` starts with `/v2/`.
     pub fn send(&mut self, method: &str, path: &str, edit: impl Fn(Request) -> Request) -> Answer {
         let request = self

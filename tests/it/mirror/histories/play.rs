@@ -107,7 +107,8 @@ impl<'a> Play<'a> {
     fn client(&self, caller: Caller, node: Node) -> Client {
         let mut headers = vec![("user-agent", "containerd/v1.7.27")];
         headers.extend(node.host().map(|host| ("x-imgcompat-host", host)));
-        Client::new(self.mirror().url(), self.upstream.login_of(caller), headers)
+        let client = Client::new(self.mirror().url(), self.upstream.login_of(caller), headers);
+        if caller == Caller::Owner && self.story.owner_logs_in_unasked { client.logged_in() } else { client }
     }
 
     fn direct_digest(&self, path: &str, caller: Caller) -> Option<String> {

@@ -98,6 +98,8 @@ impl Name {
 pub struct Story {
     pub dialect: Dialect,
     pub is_gateway: bool,
+    /// As Docker does after its ping. containerd waits for a challenge.
+    pub owner_logs_in_unasked: bool,
     pub steps: Vec<Step>,
 }
 
@@ -112,7 +114,7 @@ impl Story {
         while steps.len() < STEPS {
             add_steps(&mut steps, &mut random, is_gateway);
         }
-        Self { dialect, is_gateway, steps }
+        Self { dialect, is_gateway, owner_logs_in_unasked: random.below(2) == 0, steps }
     }
 }
 
@@ -158,6 +160,14 @@ fn add_steps(steps: &mut Vec<Step>, random: &mut Random, is_gateway: bool) {
         108..124 if is_gateway => steps.push(Step::PushThrough(name, writer, content)),
         124..130 if is_gateway => steps.push(Step::Retag(name, writer)),
         130..150 => steps.push(fetch),
+        // The cache then holds an image that came after the rights changed.
+        150..158 => steps.extend([
+            Step::TogglePrivate(repository),
+            Step::Push(name, Content::New),
+            Step::Pull(name, Caller::Owner, any_node(random)),
+            Step::Change(weather),
+            pull,
+        ]),
         _ => steps.push(pull),
     }
 }
