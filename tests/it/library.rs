@@ -116,7 +116,8 @@ fn imports_run_one_way() {
                 Some(list) => list.split('}').next().unwrap(),
                 None => path.split(|c: char| !c.is_alphanumeric()).next().unwrap(),
             };
-            for name in names.split(',').map(str::trim).filter(|name| !name.starts_with("Error")) {
+            for name in names.split(',').map(str::trim) {
+                let name = if ["Error", "ErrorKind", "Need"].contains(&name) { "error" } else { name };
                 assert!(rank(name).is_some_and(|other| other <= own_rank), "{} imports {name}", file.display());
             }
         }

@@ -162,7 +162,7 @@ fn the_status_page_shows_decisions_as_text() {
     mirror.get(TAG).by_node("ltsc2019").send();
     mirror.get("app/manifests/hostile").by_node("ltsc2019").send();
     let page = mirror.admin_page("/");
-    assert_has(&page, &["steered", "refused", "&lt;script&gt;", "answering", "Bytes saved"]);
+    assert_has(&page, &["steered", "refused", "&#60;script&#62;", "answering", "Bytes saved"]);
     assert!(!page.contains("<script") && !page.contains("src="));
     assert_eq!(crate::support::http::get(format!("{}/metrics", mirror.url())).status(), 404);
 }

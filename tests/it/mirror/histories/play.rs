@@ -61,6 +61,7 @@ impl<'a> Play<'a> {
     fn restart(&mut self) {
         self.mirror = None;
         self.may_know_an_outage = false;
+        self.upstream.conditions().has_challenged = false;
         let binary = std::env::var("IMGCOMPAT_TEST_MIRROR").unwrap_or(BINARY.into());
         let mut command = self.sandbox.command(&binary, &["serve", "--upstream", &self.upstream.registry.url()]);
         if self.story.is_gateway {

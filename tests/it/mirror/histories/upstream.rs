@@ -11,6 +11,8 @@ use crate::support::registry::{Act, Auth, Registry, Reply, Seen, basic};
 
 pub struct Conditions {
     pub weather: Weather,
+    /// Since its last start, the mirror has been told how to log in.
+    pub has_challenged: bool,
     password_changes: usize,
     /// Paths.
     blocked: HashSet<String>,
@@ -35,6 +37,7 @@ impl Upstream {
         registry.state().users.extend([("owner".into(), "owner-0".into()), ("stranger".into(), "stranger".into())]);
         let conditions = Arc::new(Mutex::new(Conditions {
             weather: Weather::Fine,
+            has_challenged: false,
             password_changes: 0,
             blocked: HashSet::new(),
             told_in_public: HashMap::new(),
@@ -225,10 +228,12 @@ impl Script {
 
     fn noting(&self, act: Act, seen: &Seen, is_anonymous: bool) -> Act {
         let (conditions, path) = (Arc::clone(&self.conditions), seen.path.clone());
-        // A challenge to a request with no token yet is no refusal.
-        let is_first_try = self.dialect != Dialect::Basic && seen.header("authorization").is_empty();
+        let (dialect, is_bare) = (self.dialect, seen.header("authorization").is_empty());
         act.edited(move |reply| {
             let mut conditions = conditions.lock().unwrap();
+            // A challenge is no refusal of a request that has no token yet, or that could not know to bring its password.
+            let is_first_try = is_bare && reply.0 == 401 && (dialect != Dialect::Basic || !conditions.has_challenged);
+            conditions.has_challenged |= reply.0 == 401;
             let digest = reply.1.iter().find(|(name, _)| *name == "docker-content-digest").map(|(_, digest)| digest);
             match (digest, path.rsplit_once('/')) {
                 (Some(digest), Some((folder, _))) => {
