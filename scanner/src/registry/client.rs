@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use super::credential::Credential;
 use super::credentials::Keychain;
 use super::endpoint::Registry;
+use super::pace::Pace;
 use super::repository::Repository;
 use super::retry::Retries;
 use super::session::Login;
@@ -54,6 +55,12 @@ impl Client {
         Self { retries: Retries::Patient, ..self }
     }
 
+    /// A client that never repeats a request after a 429, as suits a program that shares its quota with others.
+    #[must_use]
+    pub fn sparing(self) -> Self {
+        Self { retries: Retries::Sparing, ..self }
+    }
+
     /// A client for image names from anyone. It asks only the registries that match a pattern in `allowed`, or any if
     /// there is none. No name, redirect or token service leads it to a loopback or link-local address, but for a
     /// loopback registry that `allowed` has by its very name.
@@ -85,6 +92,7 @@ impl Client {
         let mut settings = self.settings.get(&Registry::name_for(address)?).cloned().unwrap_or_default();
         settings.ca_file = settings.ca_file.or_else(|| self.ca_file.clone());
         let mut registry = Registry::new(address, settings, STALL_TIMEOUT)?;
+        registry.pace = Some(Pace::default());
         if let Some(allowed) = &self.guarded {
             registry.guard(allowed)?;
         }

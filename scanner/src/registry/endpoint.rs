@@ -13,6 +13,7 @@ use super::credential::{Credential, Secret};
 use super::guard::Guard;
 use super::last_answer::LastAnswer;
 use super::memo::{Freshness, Memo};
+use super::pace::Pace;
 use super::request::Request;
 use super::response::Response;
 use super::settings::Settings;
@@ -38,6 +39,8 @@ pub struct Registry {
     may_lack_tls: bool,
     url: OnceCell<Url>,
     challenge: RwLock<Option<Challenge>>,
+    /// A mirror has none, since each of its callers has a quota of its own.
+    pub(super) pace: Option<Pace>,
     /// It has taken a write without a login.
     pub(super) is_open_to_writes: AtomicBool,
     /// Each with the time when it came. By a hash of the credential, so that a mirror does not keep its callers'
@@ -59,6 +62,7 @@ impl Registry {
             given_url,
             url: OnceCell::new(),
             challenge: RwLock::default(),
+            pace: None,
             is_open_to_writes: AtomicBool::new(false),
             tokens: Memo::new(Duration::ZERO, MAX_TOKEN_USE),
         })

@@ -11,6 +11,7 @@ mod guard;
 mod last_answer;
 mod listings;
 mod memo;
+mod pace;
 mod repository;
 mod request;
 mod response;

@@ -7,7 +7,7 @@ const MAX_JITTER_MILLIS: u64 = 50;
 const MAX_WAIT: Duration = Duration::from_secs(30);
 /// ACR counts requests by the minute, and asks for up to a minute's rest.
 const MAX_THROTTLED_WAIT: Duration = Duration::from_secs(300);
-const MAX_THROTTLED_ATTEMPTS: u32 = 8;
+pub(super) const MAX_THROTTLED_ATTEMPTS: u32 = 8;
 /// A longer silence would look like a hang.
 const WAIT_WORTH_TELLING: Duration = Duration::from_secs(2);
 
@@ -16,6 +16,8 @@ const WAIT_WORTH_TELLING: Duration = Duration::from_secs(2);
 pub(super) enum Retries {
     /// Nothing, since the caller has something better to do than wait.
     Never,
+    /// As `Brief`, but nothing about a 429.
+    Sparing,
     /// A few attempts, with short waits.
     #[default]
     Brief,
@@ -29,8 +31,9 @@ impl Retries {
         let is_throttled = error.kind == ErrorKind::RateLimited || error.retry_after.is_some();
         let (max_attempts, max_wait) = match self {
             Self::Never => return None,
+            Self::Sparing if error.kind == ErrorKind::RateLimited => return None,
             Self::Patient if is_throttled => (MAX_THROTTLED_ATTEMPTS, MAX_THROTTLED_WAIT),
-            Self::Brief | Self::Patient => (max_attempts, MAX_WAIT),
+            Self::Sparing | Self::Brief | Self::Patient => (max_attempts, MAX_WAIT),
         };
         if !error.is_transient() || failures >= max_attempts {
             return None;

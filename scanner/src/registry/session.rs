@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
@@ -14,9 +14,10 @@ use super::credentials::{self, Keychain, Source};
 use super::endpoint::Registry;
 use super::last_answer::LastAnswer;
 use super::memo::Freshness;
+use super::pace::Pace;
 use super::request::Request;
 use super::response::Response;
-use super::retry::{self, Retries};
+use super::retry::{self, MAX_THROTTLED_ATTEMPTS, Retries};
 use super::scope;
 use super::transport::redirected;
 use crate::{Error, ErrorKind, Need};
@@ -73,7 +74,11 @@ impl Session {
     async fn send_with_retries(&self, request: &Request) -> Result<Response, Error> {
         let mut failures = 0;
         loop {
-            let error = match self.send_logged_in(request).await {
+            let sent = match &self.registry.pace {
+                Some(pace) => self.send_at_pace(request, pace, failures).await,
+                None => self.send_logged_in(request).await,
+            };
+            let error = match sent {
                 Ok(response) => return Ok(response),
                 Err(error) => error,
             };
@@ -81,10 +86,37 @@ impl Session {
             if error.is_final || !request.is_repeatable() {
                 return Err(error);
             }
-            match self.retries.backoff(&error, failures, MAX_ATTEMPTS) {
+            match self.backoff(&error, failures) {
                 Some(wait) => retry::wait_after(&error, wait).await,
                 None => return Err(error),
             }
+        }
+    }
+
+    async fn send_at_pace(&self, request: &Request, pace: &Pace, failures: u32) -> Result<Response, Error> {
+        let turn = pace.turn().await;
+        let sent = self.send_logged_in(request).await;
+        match &sent {
+            Ok(_) => pace.speed_up(),
+            // A registry that names the wait is taken at its word the first time.
+            Err(error) if error.kind == ErrorKind::RateLimited && (error.retry_after.is_none() || failures > 0) => {
+                pace.slow_down(turn);
+            }
+            Err(_) => {}
+        }
+        sent
+    }
+
+    fn backoff(&self, error: &Error, failures: u32) -> Option<Duration> {
+        match &self.registry.pace {
+            Some(pace) if error.kind == ErrorKind::RateLimited && self.retries == Retries::Brief => {
+                if pace.is_quota_spent() || failures >= MAX_THROTTLED_ATTEMPTS {
+                    return None;
+                }
+                // The pace does the backing off, so each wait is as short as a first one.
+                self.retries.backoff(error, 1, MAX_ATTEMPTS)
+            }
+            _ => self.retries.backoff(error, failures, MAX_ATTEMPTS),
         }
     }
 
