@@ -68,7 +68,8 @@ pub fn reviews() {
         [times[times.len() / 2], times[times.len() * 99 / 100]]
     });
     for operator in &operators {
-        assert_eq!(operator.metric(r#"reviews_total{outcome="placed"}"#), operator.metric("review_seconds_count"));
+        let count = |outcome: &str| operator.metric(&format!("reviews_total{{outcome=\"{outcome}\"}}"));
+        assert_eq!([count("placed"), count("passed")], [operator.metric("review_seconds_count") / 2; 2]);
     }
     let names = ["5,000 nodes", "500 nodes"];
     report("A pod's review over TLS, median (ms)", &names, &rounds, 0);

@@ -1,5 +1,7 @@
 //! What the admin port of the mirror and of the operator answers: a page, metrics and two probes.
 
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+
 use askama::Template;
 use http::header::{self, HeaderValue};
 use http::{Response, StatusCode};
@@ -14,6 +16,9 @@ pub const MAX_CONNECTIONS: usize = 64;
 pub trait Status {
     /// Its page.
     fn page(&self) -> askama::Result<Page>;
+
+    /// Whether the page is only for callers on its own machine or pod, as `kubectl port-forward` is.
+    fn has_local_page(&self) -> bool;
 
     /// Its metrics, from [`encode`].
     fn metrics(&self) -> String;
@@ -36,9 +41,13 @@ pub struct Page {
     pub body: String,
 }
 
-/// The answer to a request for `path`.
-pub fn respond(status: &dyn Status, path: &str) -> Response<String> {
+/// The answer to a request for `path` from the address `caller`.
+pub fn respond(status: &dyn Status, path: &str, caller: IpAddr) -> Response<String> {
     match path {
+        "/" if status.has_local_page() && !is_local(caller) => text(
+            StatusCode::FORBIDDEN,
+            "This page names private images, so it is for `kubectl port-forward`. The chart's openPages opens it.",
+        ),
         "/" => match status.page().and_then(|page| page.render()) {
             Ok(markup) => page(&markup),
             Err(error) => text(StatusCode::INTERNAL_SERVER_ERROR, &format!("The page failed: {error}")),
@@ -51,6 +60,12 @@ pub fn respond(status: &dyn Status, path: &str) -> Response<String> {
         },
         _ => text(StatusCode::NOT_FOUND, "There is no such page. Try /, /metrics, /healthz or /readyz."),
     }
+}
+
+/// Not all of loopback, since Istio's sidecar passes other pods' requests on from 127.0.0.6.
+fn is_local(caller: IpAddr) -> bool {
+    let caller = caller.to_canonical();
+    caller == Ipv4Addr::LOCALHOST || caller == Ipv6Addr::LOCALHOST
 }
 
 fn page(markup: &str) -> Response<String> {

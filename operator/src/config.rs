@@ -1,8 +1,11 @@
+use std::fmt;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
+use imgcompat_scanner::host::Host;
+use imgcompat_scanner::kube::Tolerations;
 use imgcompat_scanner::{Error, ErrorKind};
 
 const MIN_RECHECK: Duration = Duration::from_secs(1);
@@ -13,11 +16,21 @@ const MIN_RECHECK: Duration = Duration::from_secs(1);
 pub enum Mode {
     /// Warnings only.
     Warn,
-    /// Also narrows a new pod to where all its images run.
+    /// Also keeps a new pod off the nodes where it would fail.
     #[default]
     Place,
     /// Also refuses a pod or a workload that is known to run nowhere that it may land.
     Deny,
+}
+
+impl fmt::Display for Mode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Warn => "warn",
+            Self::Place => "place",
+            Self::Deny => "deny",
+        })
+    }
 }
 
 impl FromStr for Mode {
@@ -52,15 +65,21 @@ pub enum Tls {
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Config {
-    /// What the webhook does.
+    /// What the webhook does, in a namespace without the label `imgcompat/mode`.
     pub mode: Mode,
+    /// The hosts of the pools that may be scaled to zero. They count as nodes.
+    pub pools: Vec<Host>,
+    /// Whether a pod may be let onto tainted nodes.
+    pub tolerations: Tolerations,
     /// Where the webhook listens.
     pub listen: SocketAddr,
     /// Where the page, the metrics and the probes are served.
     pub admin_listen: Option<SocketAddr>,
+    /// Whether the page is shown only to callers at 127.0.0.1 or ::1.
+    pub local_page: bool,
     /// Without a certificate there is no webhook, and only the audit runs.
     pub tls: Option<Tls>,
-    /// The name of the MutatingWebhookConfiguration that points here.
+    /// The name of the MutatingWebhookConfiguration that points here. With it, only the API server is heard.
     pub webhook_configuration: Option<String>,
     /// Namespaces whose pods are audited, and never sent to the webhook.
     pub excluded_namespaces: Vec<String>,
@@ -78,8 +97,11 @@ impl Default for Config {
     fn default() -> Self {
         Self {
             mode: Mode::default(),
+            pools: Vec::new(),
+            tolerations: Tolerations::default(),
             listen: (Ipv4Addr::LOCALHOST, 8443).into(),
             admin_listen: None,
+            local_page: false,
             tls: None,
             webhook_configuration: None,
             excluded_namespaces: Vec::new(),
@@ -112,10 +134,5 @@ impl Config {
             );
         }
         Ok(())
-    }
-
-    /// Whether new pods in `namespace` get a patch.
-    pub(crate) fn places_in(&self, namespace: &str) -> bool {
-        self.tls.is_some() && self.mode != Mode::Warn && !self.excluded_namespaces.iter().any(|name| name == namespace)
     }
 }

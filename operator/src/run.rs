@@ -42,8 +42,8 @@ async fn run_until(config: Config, client: Client, stop: BoxFuture<'static, ()>)
     let admin_address = start_admin(&app.config, &admin, &mut tasks).await?;
     start_watches(&app, &cluster, &mut tasks);
     tasks.spawn(publish_events(cluster, reports));
-    tasks.spawn(Auditor { app: Arc::clone(&app), report }.run());
-    let mode = format!("{:?}", app.config.mode).to_lowercase();
+    tasks.spawn(Auditor::new(Arc::clone(&app), report).run());
+    let mode = app.config.mode.to_string();
     tracing::info!(address, admin = admin_address, mode, "listening");
 
     tokio::select! {
@@ -91,5 +91,5 @@ fn start_watches(app: &Arc<App>, cluster: &Cluster, tasks: &mut JoinSet<()>) {
         tasks.spawn(async move { app.inventory.follow(&cluster, resource).await });
     }
     let (app, cluster) = (Arc::clone(app), cluster.clone());
-    tasks.spawn(async move { app.nodes.follow(&cluster).await });
+    tasks.spawn(async move { app.nodes.follow(&cluster, &|fleet| app.images.set_hosts(fleet.hosts())).await });
 }

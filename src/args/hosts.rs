@@ -126,7 +126,10 @@ pub(crate) fn named<'a>(
 /// One host, or `this`. It is a node, so a name such as `windows-2022` is not taken for a CI runner's.
 pub(crate) fn parse(spelling: &str) -> Result<Host, Error> {
     if split_hosts(spelling).len() > 1 {
-        return Err(usage("--host names several hosts, and a node is one", "run this once for each kind of node"));
+        return Err(usage(
+            format_args!("`{spelling}` names several hosts, and a node is one"),
+            "give one kind of node at a time",
+        ));
     }
     let mut host = host_list::read(spelling, &Pools::new())?;
     host.reading.is_runner = false;

@@ -4,8 +4,11 @@ use std::path::PathBuf;
 use imgcompat_operator::{Config, Mode, Tls};
 use imgcompat_proxy::Interval;
 use imgcompat_scanner::Error;
+use imgcompat_scanner::host::Host;
+use imgcompat_scanner::kube::Tolerations;
 use imgcompat_scanner::registry::{Client, Keychain};
 
+use crate::args::hosts;
 use crate::config::Settings;
 use crate::input::socket_address;
 use crate::logging::{self, LogArgs};
@@ -24,13 +27,22 @@ pub(crate) struct Args {
     /// What the webhook does: only warn, also keep new pods off the wrong nodes, or also refuse pods that run nowhere
     #[arg(long, value_name = "warn|place|deny", default_value = "place")]
     mode: Mode,
+    /// The host of a pool that may be scaled to zero, such as ltsc2022 or linux/arm64. It counts as a node. Repeats
+    #[arg(long = "pool", value_name = "HOST")]
+    pools: Vec<String>,
+    /// Never add a toleration, not even for a taint that says no more than "Windows"
+    #[arg(long)]
+    no_tolerations: bool,
     /// The IP address and port of the webhook [default: 127.0.0.1:8443]
     #[arg(long, value_name = "ADDR", value_parser = socket_address)]
     listen: Option<SocketAddr>,
     /// The IP address and port of the audit's page, the metrics and the probes [default: not served]
     #[arg(long, value_name = "ADDR", value_parser = socket_address)]
     admin_listen: Option<SocketAddr>,
-    /// The MutatingWebhookConfiguration that calls this webhook
+    /// Show the page only to callers at 127.0.0.1 or ::1, such as `kubectl port-forward`
+    #[arg(long)]
+    local_page: bool,
+    /// The MutatingWebhookConfiguration that calls this webhook. With it, only the API server is heard
     #[arg(long, value_name = "NAME")]
     webhook_configuration: Option<String>,
     /// Make and renew the webhook's certificate, and keep it in this Secret
@@ -68,17 +80,21 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args, settings: &Settings) -> Result<Status, Error> {
+    let pools = args.pools.iter().map(|spelling| hosts::parse(spelling)).collect::<Result<_, _>>()?;
     logging::start(&args.log);
     let client =
         Client::new(settings.registries.clone(), args.ca_file.clone(), Keychain::new(args.auth_files.clone())?);
-    let ran = imgcompat_operator::run(config(args), client, Box::pin(stop_signal()?)).await;
+    let ran = imgcompat_operator::run(config(args, pools), client, Box::pin(stop_signal()?)).await;
     logging::flush();
     ran.map(|()| Status::Passed)
 }
 
-fn config(args: Args) -> Config {
+fn config(args: Args, pools: Vec<Host>) -> Config {
     let mut config = Config::default();
     config.mode = args.mode;
+    config.pools = pools;
+    config.tolerations = if args.no_tolerations { Tolerations::Never } else { Tolerations::ForWindows };
+    config.local_page = args.local_page;
     config.listen = args.listen.unwrap_or(config.listen);
     config.admin_listen = args.admin_listen;
     config.webhook_configuration = args.webhook_configuration;

@@ -2,12 +2,15 @@
 
 use std::collections::HashMap;
 
+use imgcompat_scanner::report::Code;
+
 use super::{Outcome, Policy, Status, counted};
 
 /// What a check or a workload is counted as. A workload counts as the greatest among its results.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Counted {
     Passed,
+    OptedOut,
     NotJudged,
     Allowed,
     Failed,
@@ -17,6 +20,7 @@ enum Counted {
 impl Counted {
     fn of(outcome: &Outcome, policy: &Policy) -> Self {
         match policy.status(outcome) {
+            _ if outcome.report().has(Code::OptedOut) => Self::OptedOut,
             _ if outcome.is_skipped() => Self::NotJudged,
             Status::Passed if policy.excuses(outcome) => Self::Allowed,
             Status::Passed => Self::Passed,
@@ -47,6 +51,7 @@ pub(super) fn tally(outcomes: &[Outcome], policy: &Policy) -> String {
     let mut parts = vec![format!("{} passed", count(Counted::Passed)), format!("{} failed", count(Counted::Failed))];
     for (kind, words) in [
         (Counted::Allowed, "allowed"),
+        (Counted::OptedOut, "opted out"),
         (Counted::NotJudged, "not judged"),
         (Counted::Unchecked, "could not be checked"),
     ] {

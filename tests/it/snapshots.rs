@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 use crate::support::binary::{Run, Sandbox};
 use crate::support::images::*;
+use crate::support::kubernetes::pod;
 
 const FORMATS: [&str; 5] = ["text", "json", "markdown", "sarif", "junit"];
 
@@ -163,6 +164,10 @@ const FINDINGS: &[(&str, &str)] = &[
     ("breaks-on-upgrade", "-f old.yaml --host ltsc2019 --upgrade ltsc2019=ltsc2022"),
     ("pod-needs-selector", "-f web.yaml --host ltsc2019 --host ltsc2022"),
     ("pod-needs-selector", "-f web.yaml --host ltsc2019 --host ltsc2022 --host ltsc2025"),
+    ("pod-gets-no-address", "-f web.yaml --nodes eks.json"),
+    ("pod-on-wrong-node", "-f bound.yaml --nodes eks.json"),
+    ("placement-outdated", "-f waiting.json --host ltsc2022"),
+    ("opted-out", "-f web.yaml -f skipped.yaml --host ltsc2022"),
     ("not-judged", "-f web.yaml -f values.yaml --host ltsc2022"),
     ("assumed", "oci:layout:linux --nodes table.txt"),
     ("unknown-host", "oci:layout:2022 --nodes unknown-node.json"),
@@ -198,6 +203,15 @@ fn the_text_of_each_finding() {
     write_pod(&sandbox, "old", "2019", "");
     write_pod(&sandbox, "wrong-os", "linux", "  os: {name: windows}\n");
     write_pod(&sandbox, "pinned", "2022", "  nodeSelector: {kubernetes.io/os: windows}\n");
+    write_pod(&sandbox, "bound", "linux", "  nodeName: win-0\n");
+    let mut eks = [node("win-0", "windows", LTSC2022), node("lin-0", "linux", "6.8.0")];
+    eks[0]["status"]["allocatable"] = json!({"vpc.amazonaws.com/PrivateIPv4Address": "14"});
+    sandbox.write("eks.json", json!(eks).to_string());
+    let mut waiting =
+        pod("waiting", &["registry.test/2022:v1"], json!({"nodeSelector": {"kubernetes.io/os": "linux"}}));
+    waiting["metadata"]["annotations"] = json!({"imgcompat/placement": r#"{"os": "linux"}"#});
+    sandbox.write("waiting.json", waiting.to_string());
+    sandbox.write("skipped.yaml", "kind: Namespace\nmetadata: {name: shop, labels: {imgcompat/skip: 'true'}}\n");
     sandbox.write("values.yaml", "web:\n  image: web\n");
     sandbox.write("Dockerfile", "ARG YEAR\nFROM registry.test/${YEAR}:v1\n");
     sandbox.write("arm.Dockerfile", "FROM --platform=linux/arm64 registry.test/linux:v1\n");

@@ -15,7 +15,12 @@ mirror:
 operator:
   enabled: false
   # warn: warnings and Events. place: also narrows each new pod. deny: also refuses what runs nowhere.
+  # A namespace's label imgcompat/mode sets it for that namespace.
   mode: place
+  # The hosts of pools that may be scaled to zero, such as [ltsc2022, linux/arm64]. They count as nodes.
+  pools: []
+  # Lets a pod that only Windows can run tolerate a NoSchedule taint such as os=windows.
+  tolerateWindowsTaints: true
   # Audited, but left alone by the webhook. So is the release's own namespace, unless that is `default`.
   excludedNamespaces: [kube-system]
   # The only registries to ask, such as [docker.io, "*.azurecr.io"]. Empty means any.
@@ -142,7 +147,11 @@ service:
     service.beta.kubernetes.io/aws-load-balancer-scheme: internal
     service.beta.kubernetes.io/aws-load-balancer-type: nlb
 
-# The status page on port 9090 names private images.
+# The pages on port 9090 name private images, so they are for `kubectl port-forward`. This shows them to all who can reach
+# the port. Metrics are served either way.
+openPages: false
+
+# Who can reach port 9090, if the network plugin enforces policies.
 networkPolicy:
   enabled: true
   # Namespaces that may read that port, beside the release's own. Add the one that Prometheus runs in.

@@ -1,3 +1,4 @@
+use std::net::Ipv4Addr;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
@@ -12,10 +13,11 @@ use crate::server::{accept, serve_http};
 pub(crate) async fn serve(listener: TcpListener, admin: Arc<Admin>) {
     let serve_connection = |socket: TcpStream| {
         let admin = Arc::clone(&admin);
+        let caller = socket.peer_addr().map_or(Ipv4Addr::UNSPECIFIED.into(), |address| address.ip());
         let answer = move |request: Request<Incoming>| {
             let admin = Arc::clone(&admin);
             // A large page takes its time.
-            let work = tokio::task::spawn_blocking(move || respond(&*admin, request.uri().path()));
+            let work = tokio::task::spawn_blocking(move || respond(&*admin, request.uri().path(), caller));
             work.map(|done| {
                 done.unwrap_or_else(|_| text(StatusCode::INTERNAL_SERVER_ERROR, "It failed. The log says why."))
             })

@@ -19,7 +19,7 @@ struct Body<'a> {
 
 pub(super) fn render(report: &Report, warnings: &[String]) -> askama::Result<Page> {
     let mut rows: Vec<&Judged> = report.workloads.iter().map(|judged| &**judged).collect();
-    rows.sort_by_key(|judged| judged.state);
+    rows.sort_by_key(|judged| (judged.state, judged.is_placed));
     rows.truncate(MAX_ROWS);
     let body = Body { warnings, report, rows }.render()?;
     Ok(Page { title: "imgcompat operator", style: include_str!("../../templates/page.css"), refreshes: false, body })

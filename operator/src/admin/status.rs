@@ -12,6 +12,7 @@ use tokio::sync::watch;
 use super::page;
 use crate::app::App;
 use crate::audit::{Report, State};
+use crate::images::Cause;
 use crate::metrics::label_value;
 
 /// A pool that is added can make every workload fail at once. `workloads` still counts them all.
@@ -35,18 +36,19 @@ impl Admin {
         self.is_stopping.store(true, Ordering::Relaxed);
     }
 
-    fn why_not_ready(&self) -> Option<&'static str> {
+    fn why_not_ready(&self) -> Option<String> {
         if self.is_stopping.load(Ordering::Relaxed) {
-            return Some("This replica is stopping.");
+            return Some("This replica is stopping.".into());
         }
         if self.app.nodes.fleet().is_none() || !self.app.context.table().is_settled() {
-            return Some("The cluster has not been read yet. If this lasts, the log says why.");
+            return Some("The cluster has not been read yet. If this lasts, the log says why.".into());
         }
-        match self.app.registration.certificate() {
-            _ if self.app.config.tls.is_none() => None,
-            None => Some("The webhook has no certificate yet. The log says why."),
+        self.app.config.tls.as_ref()?;
+        let registration = &self.app.registration;
+        match registration.certificate().filter(|_| registration.is_registered()) {
+            None => Some(format!("The webhook is not set up yet. {}", registration.complaint().unwrap_or_default())),
             Some(certificate) if certificate.expiry < Timestamp::now() => {
-                Some("The webhook's certificate has expired.")
+                Some("The webhook's certificate has expired.".into())
             }
             Some(_) => None,
         }
@@ -63,11 +65,11 @@ impl Admin {
 
 impl Status for Admin {
     fn not_ready(&self) -> Option<Response<String>> {
-        self.why_not_ready().map(|why| admin::text(StatusCode::SERVICE_UNAVAILABLE, why))
+        self.why_not_ready().map(|why| admin::text(StatusCode::SERVICE_UNAVAILABLE, &why))
     }
 
     fn page(&self) -> askama::Result<Page> {
-        let mut warnings = Vec::from_iter(self.why_not_ready().map(str::to_owned));
+        let mut warnings = Vec::from_iter(self.why_not_ready().or(self.app.registration.complaint()));
         warnings.extend(self.failing_watches().iter().map(|kind| format!("Changes to each {kind} are being missed.")));
         let unseen = self.app.metrics.unseen_pods.get();
         if unseen > 0 {
@@ -75,6 +77,10 @@ impl Status for Admin {
         }
         let report = Arc::clone(&self.report.borrow());
         page::render(&report, &warnings)
+    }
+
+    fn has_local_page(&self) -> bool {
+        self.app.config.local_page
     }
 
     fn metrics(&self) -> String {
@@ -87,16 +93,22 @@ impl Status for Admin {
         for state in State::ALL {
             metrics.workloads.get_or_create(&[("state", state.word().into())]).set(report.count(state) as i64);
         }
+        for cause in Cause::ALL {
+            let count = report.workloads.iter().filter(|judged| judged.unread == Some(cause)).count();
+            metrics.unreadable.get_or_create(&[("cause", cause.word().into())]).set(count as i64);
+        }
         metrics.failing.clear();
-        let failing = report.workloads.iter().filter(|judged| judged.state == State::Failing);
-        for judged in failing.take(MAX_FAILING_SERIES) {
-            let labels = [
-                ("namespace", label_value(&judged.name.namespace)),
-                ("kind", label_value(&judged.name.kind)),
-                ("name", label_value(&judged.name.name)),
-                ("code", judged.code.map(|code| code.to_string()).unwrap_or_default()),
-            ];
-            metrics.failing.get_or_create(&labels).set(1);
+        metrics.placed.clear();
+        let mut failing = Vec::from_iter(report.workloads.iter().filter(|judged| judged.state == State::Failing));
+        failing.sort_by_key(|judged| judged.is_placed);
+        for judged in failing.into_iter().take(MAX_FAILING_SERIES) {
+            let namespace = ("namespace", label_value(&judged.name.namespace));
+            let (kind, name) = (("kind", label_value(&judged.name.kind)), ("name", label_value(&judged.name.name)));
+            if judged.is_placed {
+                metrics.placed.get_or_create(&[namespace.clone(), kind.clone(), name.clone()]).set(1);
+            }
+            let code = ("code", judged.code.map(|code| code.to_string()).unwrap_or_default());
+            metrics.failing.get_or_create(&[namespace, kind, name, code]).set(1);
         }
         metrics.encode()
     }

@@ -66,15 +66,18 @@ pub(crate) async fn publish_events(cluster: Cluster, mut reports: watch::Receive
 
 fn notice_for(judged: &Judged, was_warned: bool) -> Option<Notice> {
     let warning = |reason| Some(Notice { is_warning: true, reason, message: judged.message.clone() });
+    let all_clear = |message: &str| Notice { is_warning: false, reason: "ImageCompatible", message: message.into() };
     match judged.state {
         State::Failing => warning("ImageIncompatible"),
         // A Windows DaemonSet in a Linux cluster is nobody's fault.
         State::Unschedulable if judged.name.kind != "DaemonSet" => warning("NoNodeFits"),
-        State::Passing | State::Placed if was_warned => {
-            let message = "Its images run wherever it can land.".into();
-            Some(Notice { is_warning: false, reason: "ImageCompatible", message })
-        }
-        _ => None,
+        State::Unknown if judged.unread.is_some() => warning("ImageUnreadable"),
+        State::Pending => None,
+        // An earlier warning must not stand for a state that has passed.
+        _ if !was_warned => None,
+        State::Passing => Some(all_clear("Its images run wherever it can land.")),
+        State::Skipped => Some(Notice { reason: "NotJudged", ..all_clear("It opts out.") }),
+        State::Unschedulable | State::Unknown => Some(Notice { reason: "NotJudged", ..all_clear(&judged.message) }),
     }
 }
 

@@ -3,7 +3,9 @@
 mod auditor;
 mod events;
 mod judge;
+mod message;
 mod report;
+mod unseen;
 
 pub(crate) use auditor::Auditor;
 pub(crate) use events::publish_events;

@@ -1,6 +1,5 @@
 //! What an audit found.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use imgcompat_scanner::kube::{ImageKey, ObjectName};
@@ -8,11 +7,12 @@ use imgcompat_scanner::report::{Code, Verdict};
 use jiff::Timestamp;
 
 use crate::cluster::inventory::Identity;
+use crate::images::Cause;
 
 /// The worst first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum State {
-    /// It can land where it does not run.
+    /// As its author wrote it, it can land where it does not run.
     Failing,
     /// No node admits it.
     Unschedulable,
@@ -20,14 +20,14 @@ pub(crate) enum State {
     Unknown,
     /// An image is being looked up for the first time.
     Pending,
-    /// Its template admits pools where it fails, and the webhook will keep its pods off them.
-    Placed,
     Passing,
+    /// It opts out.
+    Skipped,
 }
 
 impl State {
     pub(crate) const ALL: [Self; 6] =
-        [Self::Failing, Self::Unschedulable, Self::Unknown, Self::Pending, Self::Placed, Self::Passing];
+        [Self::Failing, Self::Unschedulable, Self::Unknown, Self::Pending, Self::Passing, Self::Skipped];
 
     pub(crate) fn word(self) -> &'static str {
         match self {
@@ -35,8 +35,8 @@ impl State {
             Self::Unschedulable => "unschedulable",
             Self::Unknown => "unknown",
             Self::Pending => "pending",
-            Self::Placed => "placed",
             Self::Passing => "passing",
+            Self::Skipped => "skipped",
         }
     }
 }
@@ -49,10 +49,12 @@ pub(crate) struct Judged {
     pub(crate) code: Option<Code>,
     /// The worst that was found, with its remedy. Empty if all is well.
     pub(crate) message: String,
+    /// It is failing, but no pod of it is on a wrong node, and the webhook keeps new ones off those.
+    pub(crate) is_placed: bool,
+    /// Why one of its images could not be read, if so.
+    pub(crate) unread: Option<Cause>,
     /// On each pool where it can land.
     pub(super) verdicts: Vec<(Arc<str>, Verdict)>,
-    /// It ran on these, and a tag has moved so that it no longer does.
-    pub(super) lost_pools: BTreeSet<Arc<str>>,
     /// A hash of all that it was judged from, but for the images.
     pub(super) fingerprint: u64,
     /// Each with its stamp at the time.
@@ -68,14 +70,11 @@ impl Judged {
             code: None,
             message: String::new(),
             verdicts: Vec::new(),
-            lost_pools: BTreeSet::new(),
+            is_placed: false,
+            unread: None,
             fingerprint,
             images: Vec::new(),
         }
-    }
-
-    pub(super) fn pools_with(&self, wanted: Verdict) -> BTreeSet<Arc<str>> {
-        self.verdicts.iter().filter(|(_, verdict)| *verdict == wanted).map(|(pool, _)| Arc::clone(pool)).collect()
     }
 
     pub(crate) fn verdict_on(&self, pool: &str) -> Option<Verdict> {

@@ -1,15 +1,14 @@
 //! The cluster's pods and controllers, cut down to what the audit reads.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
-use std::sync::Arc;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use imgcompat_scanner::cluster::{Cluster, Resource};
-use imgcompat_scanner::kube::{ANNOTATION, ObjectName, PodSpec, controller, is_retired};
+use imgcompat_scanner::cluster::{Change, Cluster, Resource};
+use imgcompat_scanner::kube::{ANNOTATION, ObjectName, PodSpec, SharedSpecs, controller, has_skip_label, is_retired};
 use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
 use serde_json::Value;
 
-use super::object::{is_bound_by_its_maker, opts_out, text};
+use super::object::{is_bound_by_its_maker, text};
 use super::table::Table;
 
 /// Bounds the queue while the audit is not taking from it.
@@ -30,15 +29,13 @@ pub(crate) struct Identity {
 pub(crate) struct Object {
     identity: Identity,
     controller: Option<(ObjectName, Identity)>,
-    /// Replicas share it.
-    spec: Arc<PodSpec>,
-    is_skipped: bool,
+    spec: PodSpec,
 }
 
 /// An object that people edit, with the controllers and pods below it.
 pub(crate) struct Workload {
     pub(crate) identity: Identity,
-    pub(crate) members: BTreeSet<Arc<PodSpec>>,
+    pub(crate) members: BTreeSet<PodSpec>,
 }
 
 /// A pod that the webhook should have marked, and did not.
@@ -49,7 +46,7 @@ pub(crate) struct Unmarked {
 
 pub(crate) struct Inventory {
     table: Mutex<Table<Object>>,
-    specs: Mutex<HashSet<Arc<PodSpec>>>,
+    specs: Mutex<SharedSpecs>,
     unmarked: Mutex<Vec<Unmarked>>,
 }
 
@@ -60,15 +57,19 @@ impl Inventory {
     }
 
     pub(crate) async fn follow(&self, cluster: &Cluster, resource: Resource) {
-        let keep = |object: &Value, before: Option<&Object>| self.kept(object, before);
-        cluster.watch(resource, &mut |change| self.table().apply(resource.kind, change, keep)).await;
+        let mut apply = |change: Change| {
+            // For what happens before our eyes, our own clock is the finer one.
+            let seen = matches!(change, Change::Changed(_)).then(Timestamp::now);
+            self.table().apply(resource.kind, change, |object, before| self.kept(object, before, seen));
+        };
+        cluster.watch(resource, &mut apply).await;
     }
 
     pub(crate) fn table(&self) -> MutexGuard<'_, Table<Object>> {
         self.table.lock()
     }
 
-    fn kept(&self, object: &Value, before: Option<&Object>) -> Option<Object> {
+    fn kept(&self, object: &Value, before: Option<&Object>, seen: Option<Timestamp>) -> Option<Object> {
         let metadata = &object["metadata"];
         if !metadata["deletionTimestamp"].is_null() || is_retired(object) {
             return None;
@@ -81,30 +82,22 @@ impl Inventory {
         let kept = Object {
             identity: identity_in(object, &metadata["uid"]),
             controller: ObjectName::of_controller(object).zip(owner_identity),
-            spec: self.shared(PodSpec::of(object)?),
-            is_skipped: opts_out(object),
+            spec: self.specs.lock().share(PodSpec::of(object)?),
         };
         if before.is_none_or(|before| before.identity != kept.identity) {
-            self.note_if_unmarked(object);
+            self.note_if_unmarked(object, seen);
         }
         Some(kept)
     }
 
-    fn shared(&self, spec: PodSpec) -> Arc<PodSpec> {
-        let mut specs = self.specs.lock();
-        let shared = specs.get(&spec).cloned().unwrap_or_else(|| spec.into());
-        specs.insert(Arc::clone(&shared));
-        shared
-    }
-
-    fn note_if_unmarked(&self, object: &Value) {
+    fn note_if_unmarked(&self, object: &Value, seen: Option<Timestamp>) {
         let metadata = &object["metadata"];
         let is_marked = metadata["annotations"][ANNOTATION].is_string();
-        if object["kind"] != "Pod" || is_marked || opts_out(object) || is_bound_by_its_maker(object) {
+        if object["kind"] != "Pod" || is_marked || has_skip_label(object) || is_bound_by_its_maker(object) {
             return;
         }
         let mut unmarked = self.unmarked.lock();
-        if let Ok(created) = text(&metadata["creationTimestamp"]).parse()
+        if let Some(created) = seen.or(text(&metadata["creationTimestamp"]).parse().ok())
             && unmarked.len() < MAX_UNMARKED
         {
             unmarked.push(Unmarked { namespace: text(&metadata["namespace"]).into(), created });
@@ -115,37 +108,33 @@ impl Inventory {
         std::mem::take(&mut self.unmarked.lock())
     }
 
-    /// Without those that opt out.
     pub(crate) fn workloads(&self) -> BTreeMap<ObjectName, Workload> {
-        self.specs.lock().retain(|spec| Arc::strong_count(spec) > 1);
+        self.specs.lock().prune();
         let snapshot = self.table().snapshot();
         let objects: HashMap<&ObjectName, &Object> =
             snapshot.iter().map(|(name, object)| (&**name, &**object)).collect();
         let mut workloads = BTreeMap::new();
         for (name, object) in &objects {
-            let Some((owner, identity)) = top_owner(name, object, &objects) else { continue };
+            let (owner, identity) = top_owner(name, object, &objects);
             let new = || Workload { identity: identity.clone(), members: BTreeSet::new() };
-            workloads.entry(owner.clone()).or_insert_with(new).members.insert(Arc::clone(&object.spec));
+            workloads.entry(owner.clone()).or_insert_with(new).members.insert(object.spec.clone());
         }
         workloads
     }
 }
 
-/// It may be a custom resource, which is known only by what refers to it. `None` if anything on the way opts out.
+/// It may be a custom resource, which is known only by what refers to it.
 fn top_owner<'a>(
     name: &'a ObjectName,
     object: &'a Object,
     objects: &HashMap<&ObjectName, &'a Object>,
-) -> Option<(&'a ObjectName, &'a Identity)> {
+) -> (&'a ObjectName, &'a Identity) {
     let controller_of = |name: &ObjectName| objects.get(name)?.controller.as_ref();
     let mut top = (name, &object.identity);
     for name in name.with_owners(|name| Some(&controller_of(name)?.0)) {
-        if objects.get(name).is_some_and(|object| object.is_skipped) {
-            return None;
-        }
         if let Some((owner, identity)) = controller_of(name) {
             top = (owner, identity);
         }
     }
-    Some(top)
+    top
 }

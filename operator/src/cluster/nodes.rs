@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use imgcompat_scanner::cluster::{Cluster, NodeEvent};
+use imgcompat_scanner::host::Host;
 use imgcompat_scanner::kube::{Fleet, Node};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -15,6 +16,8 @@ const REBUILD_PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(crate) struct Nodes {
+    /// Stand for the pools that may be at zero.
+    declared: Vec<Arc<Node>>,
     by_name: Mutex<BTreeMap<String, Arc<Node>>>,
     changed: Notify,
     /// With a number that goes up with each.
@@ -23,6 +26,10 @@ pub(crate) struct Nodes {
 }
 
 impl Nodes {
+    pub(crate) fn new(pools: &[Host]) -> Self {
+        Self { declared: pools.iter().map(|host| Node::at_zero(host.clone()).into()).collect(), ..Self::default() }
+    }
+
     /// `None` until the nodes have been listed.
     pub(crate) fn fleet(&self) -> Option<(u64, Arc<Fleet>)> {
         self.fleet.lock().clone()
@@ -32,8 +39,9 @@ impl Nodes {
         self.is_failing.load(Ordering::Relaxed)
     }
 
-    pub(crate) async fn follow(&self, cluster: &Cluster) {
-        tokio::join!(cluster.watch_nodes(|event| self.apply(event)), self.rebuild());
+    /// Shows each new fleet to `prepare` before anyone else.
+    pub(crate) async fn follow(&self, cluster: &Cluster, prepare: &(dyn Fn(&Fleet) + Sync)) {
+        tokio::join!(cluster.watch_nodes(|event| self.apply(event)), self.rebuild(prepare));
     }
 
     fn apply(&self, event: NodeEvent) {
@@ -53,12 +61,13 @@ impl Nodes {
         self.changed.notify_one();
     }
 
-    async fn rebuild(&self) {
+    async fn rebuild(&self, prepare: &(dyn Fn(&Fleet) + Sync)) {
         for version in 1.. {
             self.changed.notified().await;
-            let nodes: Vec<Arc<Node>> = self.by_name.lock().values().cloned().collect();
+            let nodes: Vec<Arc<Node>> = self.by_name.lock().values().chain(&self.declared).cloned().collect();
             let build = move || Fleet::new(nodes.iter().map(|node| Node::clone(node)).collect());
             if let Ok(fleet) = tokio::task::spawn_blocking(build).await {
+                prepare(&fleet);
                 // Freeing the old one takes a while, and is done after the lock is let go.
                 let old = self.fleet.lock().replace((version, Arc::new(fleet)));
                 drop(old);

@@ -1,10 +1,8 @@
 //! Questions about one Kubernetes object, as JSON.
 
-use imgcompat_scanner::kube::{PodSpec, Workloads, controller, template_of};
+use imgcompat_scanner::kube::{PodSpec, Workloads, controller};
 use serde_json::Value;
 
-/// On a pod, a workload or a namespace, with the value `true`.
-const SKIP_LABEL: &str = "imgcompat/skip";
 /// Each image is looked up under a copy of the pull secrets' names, so a pod costs the product of these three.
 const MAX_IMAGES: usize = 256;
 const MAX_PULL_SECRETS: usize = 64;
@@ -13,15 +11,6 @@ pub(crate) const MAX_NAME_LENGTH: usize = 253;
 
 pub(crate) fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
-}
-
-pub(crate) fn has_skip_label(object: &Value) -> bool {
-    object["metadata"]["labels"][SKIP_LABEL] == "true"
-}
-
-/// By the label on the object, or on its pod template.
-pub(crate) fn opts_out(object: &Value) -> bool {
-    has_skip_label(object) || template_of(object).is_some_and(has_skip_label)
 }
 
 /// A DaemonSet has chosen the node before admission, and a kubelet's static pod is running already.

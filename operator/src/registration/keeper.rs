@@ -29,12 +29,28 @@ const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 const TRUST_DELAY: Duration = Duration::from_secs(3);
 const PATH_PREFIX: &str = "/review/";
 const TOKEN_BYTES: usize = 16;
+/// On the webhook configuration, which is the one object that the operator may write in every setup.
+const BOOKMARK: &str = "imgcompat/pods-counted-until";
 
 #[derive(Default)]
 struct State {
     certificate: Option<Certificate>,
     secret_path: Option<String>,
-    registered: Option<Timestamp>,
+    /// As it was last read.
+    bookmark: Option<String>,
+    /// Yet to be written.
+    new_bookmark: Option<String>,
+    /// Why the last check failed.
+    complaint: Option<String>,
+}
+
+/// Who has called the webhook.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Caller {
+    ApiServer,
+    /// There is no webhook configuration to tell by.
+    Unknown,
+    Stranger,
 }
 
 pub(crate) struct Registration {
@@ -50,9 +66,6 @@ impl Registration {
         if let Some(Tls::Files { cert, key }) = &config.tls {
             state.certificate = Some(from_files(cert, key)?);
         }
-        if config.webhook_configuration.is_none() {
-            state.registered = Some(Timestamp::now());
-        }
         Ok(Self { config, cluster, state: Mutex::new(state) })
     }
 
@@ -60,32 +73,49 @@ impl Registration {
         self.state.lock().certificate.clone()
     }
 
-    /// Since when pods should have been coming to the webhook.
-    pub(crate) fn since(&self) -> Option<Timestamp> {
-        self.state.lock().registered
+    /// Whether the API server knows how to call.
+    pub(crate) fn is_registered(&self) -> bool {
+        self.config.webhook_configuration.is_none() || self.state.lock().secret_path.is_some()
     }
 
-    /// Any pod can reach the webhook and claim a namespace, but only the API server knows this path.
-    pub(crate) fn is_secret_path(&self, path: &str) -> bool {
+    /// What is wrong with the certificate or the configuration, and what to do about it.
+    pub(crate) fn complaint(&self) -> Option<String> {
+        self.state.lock().complaint.clone()
+    }
+
+    /// A line of text that outlasts the replicas.
+    pub(crate) fn bookmark(&self) -> Option<String> {
+        self.state.lock().bookmark.clone()
+    }
+
+    pub(crate) fn leave_bookmark(&self, text: String) {
+        self.state.lock().new_bookmark = Some(text);
+    }
+
+    /// Any pod can reach the webhook and claim a namespace, but only the API server knows the secret path.
+    pub(crate) fn caller_at(&self, path: &str) -> Caller {
         let is_equal =
             |own: &String| aws_lc_rs::constant_time::verify_slices_are_equal(own.as_bytes(), path.as_bytes()).is_ok();
-        self.state.lock().secret_path.as_ref().is_some_and(is_equal)
+        match &self.config.webhook_configuration {
+            None => Caller::Unknown,
+            Some(_) if self.state.lock().secret_path.as_ref().is_some_and(is_equal) => Caller::ApiServer,
+            Some(_) => Caller::Stranger,
+        }
     }
 
     pub(crate) async fn maintain(&self) {
-        let mut last_complaint = String::new();
         loop {
             let complaint = match self.check().await {
-                Ok(()) => String::new(),
+                Ok(()) => None,
                 // Another replica wrote first.
-                Err(error) if error.status() == Some(409) => String::new(),
-                Err(error) => error.to_string(),
+                Err(error) if error.status() == Some(409) => None,
+                Err(error) => Some(format!("{error}. Fix: {}", error.help())),
             };
-            if !complaint.is_empty() && complaint != last_complaint {
+            if complaint.is_some() && complaint != self.complaint() {
                 tracing::warn!(error = complaint, "cannot keep the webhook's certificate and configuration up to date");
             }
-            last_complaint = complaint;
-            let is_set_up = self.certificate().is_some() && self.since().is_some();
+            self.state.lock().complaint = complaint;
+            let is_set_up = self.certificate().is_some() && self.is_registered();
             tokio::time::sleep(if is_set_up { CHECK_INTERVAL } else { RETRY_INTERVAL }).await;
         }
     }
@@ -96,7 +126,11 @@ impl Registration {
         }
         let Some(name) = &self.config.webhook_configuration else { return Ok(()) };
         let path = format!("{CONFIGURATIONS}/{name}");
-        let found = self.cluster.send(Method::GET, &path, None).await?;
+        let with_help = |error: Error| match error.kind() {
+            ErrorKind::Forbidden => error.with_help("let the operator get and update its MutatingWebhookConfiguration"),
+            _ => error,
+        };
+        let found = self.cluster.send(Method::GET, &path, None).await.map_err(with_help)?;
         let mut wanted = found.clone();
 
         let mut own = None;
@@ -107,13 +141,21 @@ impl Registration {
             }
             own = Some(certificate);
         }
-        let secret_path = if self.config.read_pull_secrets { Some(set_secret_path(&mut wanted)?) } else { None };
+        let secret_path = set_secret_path(&mut wanted)?;
+        let new_bookmark = self.state.lock().new_bookmark.clone();
+        if let Some(text) = &new_bookmark {
+            wanted["metadata"]["annotations"][BOOKMARK] = text.as_str().into();
+        }
         if wanted != found {
-            self.cluster.send(Method::PUT, &path, Some(&wanted)).await?;
+            self.cluster.send(Method::PUT, &path, Some(&wanted)).await.map_err(with_help)?;
             tracing::info!(name, "updated the webhook configuration");
         }
-        self.state.lock().secret_path = secret_path;
-        self.state.lock().registered = text(&found["metadata"]["creationTimestamp"]).parse().ok();
+        {
+            let mut state = self.state.lock();
+            state.bookmark = wanted["metadata"]["annotations"][BOOKMARK].as_str().map(str::to_owned);
+            state.new_bookmark.take_if(|text| Some(&*text) == new_bookmark.as_ref());
+            state.secret_path = Some(secret_path);
+        }
 
         if let Some(own) = own {
             if self.certificate().is_some_and(|shown| shown.pem != own.pem) {
@@ -163,8 +205,19 @@ impl Registration {
             "tls.key": STANDARD.encode(&new.key_pem),
             "ca.crt": STANDARD.encode(&bundle),
         });
-        self.cluster.send(method, target, Some(&secret)).await?;
-        Ok((new, bundle))
+        let is_missing = method == Method::POST;
+        match self.cluster.send(method, target, Some(&secret)).await {
+            Ok(_) => Ok((new, bundle)),
+            // The right to create a Secret cannot be limited to one name, so the chart does not give it.
+            Err(error) if is_missing && error.kind() == ErrorKind::Forbidden => {
+                let namespace = self.cluster.namespace();
+                let help = format!(
+                    "run `kubectl create secret generic {name} --namespace {namespace}`, which the operator then fills"
+                );
+                Err(Error::new(ErrorKind::NotFound, format!("the Secret {namespace}/{name} is gone")).with_help(help))
+            }
+            Err(error) => Err(error),
+        }
     }
 }
 

@@ -3,4 +3,4 @@
 mod certificate;
 mod keeper;
 
-pub(crate) use keeper::Registration;
+pub(crate) use keeper::{Caller, Registration};

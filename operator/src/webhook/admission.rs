@@ -5,20 +5,21 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use imgcompat_scanner::kube::{Candidate, Fleet, Intent, PodSpec, Prospect, Review, Warning, template_of};
+use imgcompat_scanner::kube::{Candidate, Intent, PodSpec, Prospect, Warning, template_of};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use crate::app::App;
-use crate::cluster::object::{MAX_NAME_LENGTH, is_bound_by_its_maker, opts_out, text, why_too_large};
+use crate::cluster::context::MODE_LABEL;
+use crate::cluster::object::{MAX_NAME_LENGTH, is_bound_by_its_maker, text, why_too_large};
 use crate::config::Mode;
 use crate::images::Asker;
 use crate::metrics::Outcome;
 
 /// The promise is 3 s, and the API server gives up after 5.
 const DEADLINE: Duration = Duration::from_millis(2800);
-/// A controller makes its pods in bursts, which share one look-up.
-const MAX_AGE_FOR_PODS: Duration = Duration::from_secs(10);
+/// For a pod that will be neither changed nor refused. Most come from controllers, which show a warning to nobody.
+const MAX_AGE_FOR_WARNINGS: Duration = Duration::from_secs(10);
 
 pub(crate) struct Webhook {
     pub(crate) app: Arc<App>,
@@ -85,83 +86,65 @@ impl Webhook {
 
     /// `None` for what is not ours to judge.
     async fn admit(&self, request: &Value, asker: Asker<'_>) -> Option<Answer> {
-        if !self.is_wanted(request, asker.namespace) {
-            return None;
-        }
+        let mode = self.app.mode_in(asker.namespace).filter(|_| is_wanted(request))?;
         let Some((_, fleet)) = self.app.nodes.fleet() else {
             return Some(Answer::unchecked("the operator has not read the nodes yet"));
         };
         // A new object may lack its namespace, and only the request's is vouched for.
         let mut object = request["object"].clone();
         object.get_mut("metadata")?.as_object_mut()?.insert("namespace".into(), asker.namespace.into());
-        let spec = PodSpec::of(&object)?;
+        let spec = PodSpec::of(&object).filter(|spec| !spec.opts_out())?;
         let context = self.app.context.of(asker.namespace, [&spec]).ok()?;
         if let Some(why) = why_too_large(asker.namespace, &spec, &context) {
             return Some(Answer::unchecked(&why));
         }
-        let candidate = Arc::new(Candidate::new(object.clone(), &context)?);
+        let candidate = Candidate::new(object.clone(), &context)?.with_tolerations(self.app.config.tolerations);
 
-        // Someone who has just pushed a tag and applied a workload must be told of that very image.
+        // Other controllers' pods come here one by one. A DaemonSet has chosen their nodes by then.
         let kind = text(&object["kind"]);
-        let max_age =
-            if kind == "Pod" { MAX_AGE_FOR_PODS.min(self.app.config.recheck_interval) } else { Duration::ZERO };
-        let (mut review, mut is_current) = self.review(&candidate, &fleet, asker, max_age).await?;
-        // Nor may a pod be turned away for what its tag held a few seconds ago.
-        if review.prospect == Prospect::Nowhere && is_current && !max_age.is_zero() {
-            (review, is_current) = self.review(&candidate, &fleet, asker, Duration::ZERO).await?;
+        let intent = if mode == Mode::Warn || kind == "DaemonSet" { Intent::Warn } else { Intent::Place };
+        let is_patched = intent == Intent::Place && kind == "Pod";
+        let mut since = Instant::now();
+        if mode == Mode::Warn && kind == "Pod" {
+            since = since.checked_sub(MAX_AGE_FOR_WARNINGS.min(self.app.config.recheck_interval)).unwrap_or(since);
         }
-        let warning = review.warning.as_ref().map(Warning::for_admission);
-        if self.app.config.mode == Mode::Deny && review.prospect == Prospect::Nowhere && is_current {
-            return Some(Answer { outcome: Outcome::Denied, warning, patch: None });
-        }
+        let images = self.app.images.for_review(&candidate.images(), asker, since).await;
+        // On a thread of its own, so that a huge pod holds up no other.
+        let work = tokio::task::spawn_blocking(move || {
+            let review = candidate.review(&images, &fleet, intent);
+            let patch = is_patched.then(|| json_patch::diff(&object, &candidate.patched(&review)));
+            (review, patch)
+        });
+        let (review, patch) = work.await.ok()?;
 
-        // Other controllers' pods come here one by one. A DaemonSet picks its nodes from the template.
-        let is_patched = self.app.config.mode != Mode::Warn && matches!(kind, "Pod" | "DaemonSet");
-        let patch = is_patched.then(|| json_patch::diff(&object, &candidate.patched(&review)));
         let outcome = match review.prospect {
+            Prospect::Nowhere if mode == Mode::Deny => Outcome::Denied,
             Prospect::Unknown => Outcome::Unknown,
             _ if review.warning.is_some() => Outcome::Warned,
             _ if is_patched && review.narrows() => Outcome::Placed,
             _ => Outcome::Passed,
         };
-        Some(Answer { outcome, warning, patch })
+        let warning = review.warning.as_ref().map(Warning::for_admission).or_else(|| self.bad_label(asker.namespace));
+        Some(Answer { outcome, warning, patch: patch.filter(|_| outcome != Outcome::Denied) })
     }
 
-    fn is_wanted(&self, request: &Value, namespace: &str) -> bool {
-        let object = &request["object"];
-        let is_excluded = self.app.config.excluded_namespaces.iter().any(|name| name == namespace);
-        if is_excluded
-            || self.app.context.skips(namespace)
-            || opts_out(object)
-            || !text(&request["subResource"]).is_empty()
-        {
-            return false;
-        }
-        match (text(&request["operation"]), text(&object["kind"])) {
-            ("CREATE", "Pod") => !is_bound_by_its_maker(object),
-            ("CREATE", _) => true,
-            // A pod's placement cannot change.
-            ("UPDATE", "Pod") => false,
-            // Scaling a workload or removing its finalizer must neither be refused nor start a rollout.
-            ("UPDATE", _) => template_of(object) != template_of(&request["oldObject"]),
-            _ => false,
-        }
+    fn bad_label(&self, namespace: &str) -> Option<String> {
+        let why = self.app.context.labels_of(namespace).mode?.err()?;
+        let mode = self.app.config.mode;
+        Some(format!("imgcompat: the namespace's label {MODE_LABEL} is ignored ({why}), so the mode is {mode}"))
     }
+}
 
-    /// Also tells whether the registries have vouched for every image within `max_age`.
-    async fn review(
-        &self,
-        candidate: &Arc<Candidate>,
-        fleet: &Arc<Fleet>,
-        asker: Asker<'_>,
-        max_age: Duration,
-    ) -> Option<(Review, bool)> {
-        let (images, is_current) = self.app.images.for_review(candidate.images(), asker, max_age).await;
-        let intent = if self.app.config.mode == Mode::Warn { Intent::Warn } else { Intent::Place };
-        let candidate = Arc::clone(candidate);
-        let fleet = Arc::clone(fleet);
-        // On a thread of its own, so that a huge pod holds up no other.
-        let review = tokio::task::spawn_blocking(move || candidate.review(&images, &fleet, intent)).await;
-        Some((review.ok()?, is_current))
+fn is_wanted(request: &Value) -> bool {
+    let object = &request["object"];
+    match (text(&request["operation"]), text(&object["kind"])) {
+        _ if !text(&request["subResource"]).is_empty() => false,
+        ("CREATE", "Pod") => !is_bound_by_its_maker(object),
+        ("CREATE", _) => true,
+        // A pod's placement cannot change.
+        ("UPDATE", "Pod") => false,
+        // Scaling a workload or removing its finalizer must not be refused.
+        ("UPDATE", _) => template_of(object) != template_of(&request["oldObject"]),
+        _ => false,
     }
 }

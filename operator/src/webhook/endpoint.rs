@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
+use http::header::{CONNECTION, HeaderValue};
 use http::{Method, Request, Response, StatusCode};
 use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
@@ -15,6 +16,7 @@ use tokio_rustls::TlsAcceptor;
 use super::admission::Webhook;
 use super::budget::{Budget, Share};
 use crate::app::App;
+use crate::registration::Caller;
 use crate::server::{accept, serve_http};
 
 /// A review holds two objects of at most 3 MiB.
@@ -41,10 +43,15 @@ pub(crate) async fn serve(listener: TcpListener, app: Arc<App>) {
 
 /// After any status but 200, the API server lets the object in as it is.
 async fn review(request: Request<Incoming>, webhook: &Webhook, budget: &Budget) -> Response<String> {
+    let caller = webhook.app.registration.caller_at(request.uri().path());
+    if caller == Caller::Stranger {
+        let mut response = text(StatusCode::FORBIDDEN, "Only the API server is heard here.");
+        response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+        return response;
+    }
     if request.method() != Method::POST {
         return text(StatusCode::METHOD_NOT_ALLOWED, "POST an AdmissionReview.");
     }
-    let is_trusted = webhook.app.registration.is_secret_path(request.uri().path());
     let mut share = budget.share();
     let body = match timeout(READ_TIMEOUT, read_body(request.into_body(), &mut share)).await {
         Ok(Ok(body)) => body,
@@ -56,7 +63,7 @@ async fn review(request: Request<Incoming>, webhook: &Webhook, budget: &Budget) 
             return text(StatusCode::SERVICE_UNAVAILABLE, "This review does not fit in the memory that is free.");
         }
     };
-    match webhook.answer(&body, is_trusted).await {
+    match webhook.answer(&body, caller == Caller::ApiServer).await {
         Some(answer) => typed("application/json", answer.to_string()),
         None => text(StatusCode::BAD_REQUEST, "The body is not an AdmissionReview."),
     }

@@ -1,5 +1,7 @@
 //! The mirror's answers on the admin port.
 
+use std::net::IpAddr;
+
 use imgcompat_common::admin::{self, Page, Status};
 use serde_json::json;
 
@@ -9,8 +11,8 @@ use crate::api::{Content, Reply, Response};
 use crate::nodes::Watch;
 
 impl Admin {
-    pub(crate) fn respond(&self, path: &str) -> Response {
-        let response = admin::respond(self, path);
+    pub(crate) fn respond(&self, path: &str, caller: IpAddr) -> Response {
+        let response = admin::respond(self, path, caller);
         let length = response.body().len();
         response.map(|body| Content::Bytes(body.into())).with(http::header::CONTENT_LENGTH, length)
     }
@@ -19,6 +21,10 @@ impl Admin {
 impl Status for Admin {
     fn page(&self) -> askama::Result<Page> {
         page::render(self)
+    }
+
+    fn has_local_page(&self) -> bool {
+        self.config.local_page
     }
 
     fn metrics(&self) -> String {

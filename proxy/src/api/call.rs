@@ -17,7 +17,7 @@ pub(super) const NODE_NAME: HeaderName = HeaderName::from_static("x-imgcompat-no
 
 /// The other end of a connection.
 pub(crate) struct Peer {
-    address: IpAddr,
+    pub(crate) address: IpAddr,
     /// `address` as the log shows it.
     address_text: String,
     is_tls: bool,

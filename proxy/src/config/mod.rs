@@ -34,6 +34,8 @@ pub struct Config {
     pub listen: SocketAddr,
     /// Where metrics and the status page are served, if anywhere.
     pub admin_listen: Option<SocketAddr>,
+    /// Whether the status page is shown only to callers at 127.0.0.1 or ::1.
+    pub local_page: bool,
     /// The certificate of the main listener.
     pub tls: Option<Tls>,
     /// The registries to mirror. With none, the well-known public ones.
@@ -107,6 +109,7 @@ impl Default for Config {
         Self {
             listen: (Ipv4Addr::LOCALHOST, 5000).into(),
             admin_listen: None,
+            local_page: false,
             tls: None,
             upstreams: Vec::new(),
             cache_dir: None,

@@ -44,8 +44,8 @@ impl Checker {
         .boxed()
     }
 
-    /// What the operator's webhook would add to each object of `manifests`. A patch comes from the images, so `fleet`
-    /// may be empty. It gives the warnings, and the taints of each OS.
+    /// What the operator's webhook would add to each object of `manifests`, in a cluster with the nodes of `fleet`. An
+    /// empty fleet stands for the usual Linux architectures, and for each Windows Server from 2019 on.
     pub fn patch<'a>(
         &'a self,
         manifests: &'a Manifests,
@@ -53,9 +53,12 @@ impl Checker {
         secrets: &'a [PullSecret],
     ) -> BoxFuture<'a, Vec<Patch>> {
         async move {
-            let images = self.read_images(manifests.images(), &Secrets::of(secrets), &[]).await;
+            let usual = fleet.pools().is_empty().then(Fleet::of_usual_hosts);
+            let images = self.read_images(manifests.images(), &Secrets::of(secrets), &fleet.hosts()).await;
             let mut patches = Vec::new();
             for candidate in manifests.candidates() {
+                // No stand-in can speak for the one node that a pod names.
+                let fleet = usual.as_ref().filter(|_| !candidate.names_its_node()).unwrap_or(fleet);
                 let review = candidate.review(&images, fleet, Intent::Place);
                 let merge_patch = candidate.merge_patch(&review);
                 patches.push(Patch {

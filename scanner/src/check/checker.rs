@@ -14,7 +14,9 @@ use crate::oci::Reference;
 use crate::registry::Client;
 use crate::report::{Finding, Report, Severity, Verdict};
 use crate::rules::{self, Audience, Image, ImageName, Options};
-use crate::source::{Depth, MAX_BYTES, PartCache, Progress, Reader, Scans, Source, confirmed_digest, read_for_hosts};
+use crate::source::{
+    Depth, MAX_BYTES, PartCache, Progress, Reader, Scans, Source, confirmed_digest, read_for_hosts, read_picks,
+};
 use crate::suggest::Suggester;
 
 /// Reads images and judges them.
@@ -152,6 +154,21 @@ impl Checker {
         .boxed()
     }
 
+    /// As [`Self::read_image`], at no more cost to the registry than a pull by each of `hosts`. The verdicts are the
+    /// same, but notes on variants that no host takes may be missing.
+    pub fn read_picks<'a>(
+        &'a self,
+        reference: &'a Reference,
+        hosts: &'a [Host],
+    ) -> BoxFuture<'a, Result<Image, Error>> {
+        async move {
+            let repository = self.reader.client.repository(reference)?;
+            let (root, parts) = self.reader.cache.open(reference, &repository, &self.reader.identity).await?;
+            read_picks(&parts, &root, hosts).await
+        }
+        .boxed()
+    }
+
     /// Whether `reference` still leads to `image`, and these credentials may still read it. That takes one `HEAD`.
     ///
     /// # Errors
@@ -210,7 +227,9 @@ impl Checker {
 
     /// If suggestions are wanted, and `report` is a failure that gets a list of them, if only an empty one.
     pub(super) fn suggester_for(&self, report: &Report) -> Option<&Suggester> {
-        let is_fault = |finding: &Finding| finding.severity == Severity::Error && !finding.is_unchecked();
+        let is_fault = |finding: &Finding| {
+            finding.severity == Severity::Error && !finding.is_unchecked() && !finding.is_about_the_pod()
+        };
         self.suggester
             .as_deref()
             .filter(|_| report.verdict != Verdict::Compatible && report.findings.iter().any(is_fault))

@@ -65,6 +65,23 @@ impl Cluster {
         Ok(())
     }
 
+    /// Tells `workloads` which namespaces opt out.
+    pub async fn add_namespaces(&self, workloads: &mut Workloads) -> Result<(), Error> {
+        let mut batch = Batch::default();
+        let mut add = |mut namespace: Value| {
+            batch.add(&namespace)?;
+            if namespace["metadata"]["name"] == self.client.default_namespace() {
+                // Once more for the pods whose file leaves the namespace open.
+                namespace["metadata"]["name"] = "".into();
+                batch.add(&namespace)?;
+            }
+            Ok(())
+        };
+        self.list(Resource::NAMESPACES, None, &mut add).await?;
+        workloads.add_batch(batch);
+        Ok(())
+    }
+
     /// Adds the pods and the built-in controllers, so that a workload is judged even while it has no pod.
     /// A kind of controller that may not be listed becomes a `not-judged` warning in the audit.
     pub async fn add_workloads(&self, namespace: Option<&str>, workloads: &mut Workloads) -> Result<(), Error> {

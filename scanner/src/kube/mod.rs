@@ -3,16 +3,20 @@
 //! Pure: no file, socket or clock.
 
 mod audit;
+mod narrowing;
 mod nodes;
 mod patch;
+mod template;
 mod workloads;
 
 pub use audit::Audit;
 pub(crate) use audit::PodResult;
 pub use nodes::{Fleet, Node, NodeList};
-pub use patch::{ANNOTATION, Candidate, Intent, Manifests, Patch, Prospect, Review, Warning};
+pub use patch::{Candidate, Intent, Manifests, Patch, Prospect, Review, Tolerations, Warning};
+pub use template::ANNOTATION;
 #[cfg(feature = "cluster")]
 pub(crate) use workloads::batch::Batch;
 pub use workloads::{
-    ImageKey, Images, ObjectName, PodSpec, PullSecret, Workloads, controller, is_retired, template_of,
+    ImageKey, Images, ObjectName, PodSpec, PullSecret, SKIP_LABEL, SharedSpecs, Workloads, controller, has_skip_label,
+    is_retired, template_of,
 };

@@ -112,11 +112,23 @@ codes! {
         "The pod runs on some nodes, but the scheduler may put it on one where it cannot."
         "Add the selector or the affinity shown.";
     PodOsMismatch "pod-os-mismatch"
-        "The pod's `spec.os.name` is not the node's OS."
-        "The scheduler ignores that field, and the kubelet rejects the pod. Add a `kubernetes.io/os` selector.";
+        "The pod is written for another OS than the node's, by its `spec.os.name` or by a POSIX shell as its command."
+        "The scheduler looks at neither. Add a `kubernetes.io/os` selector.";
+    PodGetsNoAddress "pod-gets-no-address"
+        "EKS gives a Windows pod an IP address only if its `nodeSelector` names the OS, and this one's does not."
+        "Add the selector shown. Affinity does not count.";
     PodUnschedulable "pod-unschedulable"
-        "No node matches the pod's selectors, affinity and tolerations, so its images were not judged."
-        "An error where `--upgrade` is the cause.";
+        "No node matches the pod's selectors, affinity, tolerations and extended resources."
+        "Its images are judged only if taints alone are in the way. An error where `--upgrade` is the cause.";
+    PodOnWrongNode "pod-on-wrong-node"
+        "A pod is bound to a node where its image does not run, and another node would do."
+        "Kubernetes never moves a pod, so delete it to have it replaced.";
+    PlacementOutdated "placement-outdated"
+        "What the operator once added keeps a waiting pod, or a DaemonSet, off these nodes."
+        "Delete the pod, or replace the DaemonSet from its manifest.";
+    OptedOut "opted-out"
+        "The pod or its namespace has the label `imgcompat/skip=true`, so it was not judged."
+        "This never fails a check.";
     BreaksOnUpgrade "breaks-on-upgrade"
         "The pod runs today, and would stop running after the `--upgrade`.";
     UnknownHost "unknown-host"

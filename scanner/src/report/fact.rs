@@ -96,8 +96,22 @@ pub enum Fact {
     NeedsSelector,
     /// The pod's `os.name` is not the node's OS.
     PodOs { wanted: String, os: &'static str },
+    /// The container's command is this POSIX shell, and the node is Windows.
+    PosixShell(String),
+    /// EKS would give the pod no IP address on Windows.
+    NoAddress,
     /// No node admits the pod.
     Unschedulable,
+    /// Nothing but this taint keeps the pod off the nodes that it selects.
+    Tainted(String),
+    /// A pod is bound to one of these nodes, and would run on another.
+    OnWrongNode,
+    /// A pod waits, since its patch from the webhook leaves it none of the nodes where it runs now.
+    PatchOutdated,
+    /// An edit by the operator 0.2.0 keeps a DaemonSet off these nodes.
+    DaemonSetEdited,
+    /// A label takes the workload out of audits.
+    OptedOut,
     /// The pod runs today, and not after the upgrade.
     BreaksOnUpgrade,
     /// A file asks for a platform that is not the host's.
@@ -176,8 +190,12 @@ impl Fact {
             Self::LoneIndex | Self::LoneConfig => Code::PartialInput,
             Self::Dropped(_) => Code::PlatformDropped,
             Self::NeedsSelector => Code::PodNeedsSelector,
-            Self::PodOs { .. } => Code::PodOsMismatch,
-            Self::Unschedulable => Code::PodUnschedulable,
+            Self::PodOs { .. } | Self::PosixShell(_) => Code::PodOsMismatch,
+            Self::NoAddress => Code::PodGetsNoAddress,
+            Self::Unschedulable | Self::Tainted(_) => Code::PodUnschedulable,
+            Self::OnWrongNode => Code::PodOnWrongNode,
+            Self::PatchOutdated | Self::DaemonSetEdited => Code::PlacementOutdated,
+            Self::OptedOut => Code::OptedOut,
             Self::BreaksOnUpgrade => Code::BreaksOnUpgrade,
             Self::DownloadEstimate(_) => Code::DownloadEstimate,
             Self::OverBudget { .. } => Code::DownloadOverBudget,

@@ -92,6 +92,12 @@ impl Finding {
         printable(&remedy::joined(&self.remedies)).into_owned()
     }
 
+    /// Whether it is about how a pod is written or placed, so that no other image would mend it.
+    pub(crate) fn is_about_the_pod(&self) -> bool {
+        use Code::{PlacementOutdated, PodGetsNoAddress, PodNeedsSelector, PodOsMismatch};
+        matches!(self.code, PodNeedsSelector | PodOsMismatch | PodGetsNoAddress | PlacementOutdated)
+    }
+
     /// Whether it says that the image could not be read, and not something about the image.
     pub fn is_unchecked(&self) -> bool {
         matches!(self.code, Code::CheckFailed | Code::NotAnImage)

@@ -134,7 +134,13 @@ pub(super) fn usual(fact: &Fact) -> Option<Remedy> {
         }
         Fact::Dropped(_) => "restore that variant, or keep those nodes on the baseline",
         Fact::PodOs { .. } => "the scheduler ignores os.name: add a kubernetes.io/os nodeSelector",
+        Fact::PosixShell(_) => "add `nodeSelector: {kubernetes.io/os: linux}`, or give it a command for Windows",
+        Fact::NoAddress => "add `nodeSelector: {kubernetes.io/os: windows}`",
         Fact::Unschedulable => "change those, or add a node pool that matches them",
+        Fact::Tainted(_) => "add a toleration for it, or select other nodes",
+        Fact::OnWrongNode => "once new pods are kept off these nodes, delete that pod to have it replaced",
+        Fact::PatchOutdated => "delete that pod to have it replaced",
+        Fact::DaemonSetEdited => "take the edit out with `kubectl replace --filename` and the DaemonSet's own manifest",
         Fact::PlatformAbsent(_) => "leave the platform out",
         Fact::OverBudget { .. } => "build on a base that the nodes hold, or make the image smaller",
         Fact::UnknownHost(_) => "label the node with node.kubernetes.io/windows-build=10.0.BUILD",

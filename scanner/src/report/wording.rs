@@ -116,7 +116,16 @@ pub(super) fn message(fact: &Fact) -> String {
         Fact::PodOs { wanted, os } => {
             format!("the pod's os.name is {}, so a {os} kubelet rejects it", excerpt(wanted, 40))
         }
-        Fact::Unschedulable => "no node matches the pod's selectors, affinity and tolerations".into(),
+        Fact::PosixShell(shell) => format!("its command is {}, which is a shell for Linux", excerpt(shell, 40)),
+        Fact::NoAddress => "EKS gives a Windows pod an IP address only if its nodeSelector names the OS".into(),
+        Fact::Unschedulable => "no node matches the pod's selectors, affinity, tolerations and resources".into(),
+        Fact::Tainted(taint) => format!("the pod does not tolerate {}, so no node takes it", excerpt(taint, 200)),
+        Fact::OnWrongNode => "a pod is bound to such a node, and stays there until it is replaced".into(),
+        Fact::PatchOutdated => {
+            "a pod stays Pending, since the operator kept it off these nodes when its images were different".into()
+        }
+        Fact::DaemonSetEdited => "an edit by the operator 0.2.0 keeps the DaemonSet off these nodes".into(),
+        Fact::OptedOut => "it opts out with the label imgcompat/skip=true".into(),
         Fact::BreaksOnUpgrade => "the pod runs today, and the upgrade would break it".into(),
         Fact::PlatformRequested { platform, .. } => format!("the file asks for the platform {}", requested(platform)),
         Fact::PlatformAbsent(platform) => {

@@ -83,6 +83,16 @@ impl Image {
         variants
     }
 
+    /// Whether some variant is for this OS, or does not say.
+    pub(crate) fn may_be_for(&self, os: &str) -> bool {
+        self.variants().iter().any(|variant| variant.label().is_none_or(|label| label.os.eq_ignore_ascii_case(os)))
+    }
+
+    pub(crate) fn has_wasm_variant(&self) -> bool {
+        let mut labels = self.variants().into_iter().filter_map(Variant::label);
+        labels.any(|label| label.os.starts_with("wasi") || label.architecture.starts_with("wasm"))
+    }
+
     /// For an image whose manifest was made up while reading it.
     pub(crate) fn forget_digests(&mut self) {
         self.digest = None;

@@ -2,7 +2,7 @@ use super::fit::shares_kernel;
 use super::pick::pick;
 use super::{Image, ImageName, Options, Variant, check};
 use crate::host::{Host, Isolation};
-use crate::report::{Code, Fact, Remedy, Report, Severity, Verdict, described};
+use crate::report::{Code, Fact, Finding, Remedy, Report, Severity, Verdict, described};
 
 /// Judges the named images of one pod together, in the order they start. There is one report for each.
 pub(crate) fn check_pod(images: &[(&str, &Image)], host: &Host, options: &Options) -> Vec<Report> {
@@ -58,4 +58,16 @@ pub(crate) fn check_volume(name: &str, image: &Image, host: &Host, options: &Opt
         report.findings.retain(|finding| finding.code == Code::ForeignLayers);
     }
     report
+}
+
+/// For a pod whose `spec.os.name` is `wanted`.
+pub(crate) fn os_finding(wanted: &str, host: &Host) -> Option<Finding> {
+    (wanted != host.os()).then(|| Fact::PodOs { wanted: wanted.into(), os: host.os() }.finding(Severity::Error))
+}
+
+/// For a container whose command is the POSIX shell `shell`. With an image for both systems, it was written for Linux.
+/// An image for Windows alone may well bring such a shell along.
+pub(crate) fn shell_finding(shell: &str, image: &Image, host: &Host) -> Option<Finding> {
+    let is_wrong = host.windows().is_some() && image.may_be_for("linux") && image.may_be_for("windows");
+    is_wrong.then(|| Fact::PosixShell(shell.into()).finding(Severity::Error))
 }

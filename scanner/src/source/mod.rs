@@ -29,5 +29,5 @@ pub use opened::Depth;
 pub use progress::Progress;
 pub(crate) use reader::Reader;
 pub(crate) use store::Store;
-pub(crate) use walk::read_for_hosts;
 pub use walk::{Fetch, read_image};
+pub(crate) use walk::{read_for_hosts, read_picks};

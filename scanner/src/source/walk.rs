@@ -51,6 +51,16 @@ pub(crate) async fn read_for_hosts(fetch: &dyn Fetch, root: &Document, hosts: &[
     Ok(image)
 }
 
+/// Reads the children that the runtimes of `hosts` take, and those whose entries do not say what they are for.
+pub(crate) async fn read_picks(fetch: &dyn Fetch, root: &Document, hosts: &[Host]) -> Result<Image, Error> {
+    let listed = read_image(fetch, root, &|_| false).await?;
+    let wanted: Vec<&Digest> = listed.unread_picks(hosts).into_iter().filter_map(Variant::digest).collect();
+    if wanted.is_empty() {
+        return Ok(listed);
+    }
+    read_image(fetch, root, &|entry| wanted.contains(&&entry.digest)).await
+}
+
 /// Entries alone do not tell an image from an artifact. So where no child was read, the first one is looked at.
 async fn hides_artifacts(fetch: &dyn Fetch, image: &Image) -> bool {
     let variants = image.variants();

@@ -187,6 +187,9 @@ pub(super) async fn add_from_cluster(
     if let Err(error) = cluster.add_runtime_classes(workloads).await {
         output::print_note(&format!("going on without RuntimeClasses: {error}"));
     }
+    if let Err(error) = cluster.add_namespaces(workloads).await {
+        output::print_note(&format!("going on without the labels of namespaces: {error}"));
+    }
     if let Err(error) = cluster.add_service_accounts(workloads).await {
         output::print_note(&format!("going on without the pull secrets of ServiceAccounts: {error}"));
     }

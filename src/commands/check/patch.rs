@@ -21,7 +21,7 @@ pub(super) async fn run(
     login: &LoginArgs,
     settings: &Settings,
 ) -> Result<Status, Error> {
-    // The patch comes from the images, so it needs no hosts.
+    // With no hosts, the patch is for the usual kinds of node.
     let (fleet, cluster) = hosts.optional_fleet(settings).await?;
     let (mut manifests, _) = read_files(args, Context::new(&fleet))?;
     if let Some(cluster) = &cluster {
@@ -56,12 +56,16 @@ pub(super) async fn run(
     if prospects.contains(&Prospect::Unknown) {
         return Ok(Status::Unchecked);
     }
-    Ok(if prospects.contains(&Prospect::Nowhere) { Status::Failed } else { Status::Passed })
+    let fails = prospects.contains(&Prospect::Nowhere) || prospects.contains(&Prospect::Doubtful);
+    Ok(if fails { Status::Failed } else { Status::Passed })
 }
 
 /// Points to the flag where it would help.
 pub(super) fn mention(outcomes: &[Outcome]) {
-    if outcomes.iter().any(|outcome| outcome.report().has(Code::PodNeedsSelector)) {
+    if outcomes
+        .iter()
+        .any(|outcome| outcome.report().has(Code::PodNeedsSelector) || outcome.report().has(Code::PodGetsNoAddress))
+    {
         output::print_note("--patch prints each workload's patch, for Kustomize or `kubectl patch`");
     }
 }

@@ -159,7 +159,7 @@ fn the_selector_that_is_suggested_cures_the_pod() {
         let help = check(&[]).exits(1).stdout;
         // The help is YAML on one line, which is JSON but for its quotes and spaces.
         let bare = |text: &str| text.replace(['"', ' '], "");
-        for field in ["nodeSelector", "affinity"] {
+        for field in patch.as_object().unwrap().keys() {
             assert_has(&bare(&help), &[&bare(&format!("`{field}:{}`", patch[field]))]);
         }
         cluster.check(&[pod("p", &[&image], patch)], &["--nodes", "nodes.json"]).succeeds();

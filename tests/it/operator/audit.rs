@@ -4,26 +4,11 @@ use serde_json::{Value, json};
 
 use super::rig::*;
 use crate::support::images::*;
-use crate::support::kubernetes::{ApiServer, child_of, node, pod, workload};
+use crate::support::kubernetes::{ApiServer, Operator, WEBHOOKS, child_of, node, pod, workload};
 use crate::support::registry::{Act, Registry};
 use crate::support::{assert_has, eventually};
 
-const OFTEN: [&str; 2] = ["--recheck-interval", "1s"];
-
 impl Rig {
-    /// Stores a Deployment with a ReplicaSet and two pods, which pass the webhook.
-    fn deploy(&self, name: &str, image: &str, spec: Value) {
-        let deployment = workload("Deployment", name, &[image], spec);
-        let replica_set = child_of(&deployment, "ReplicaSet", &format!("{name}-5d"));
-        self.server.put(&deployment);
-        self.server.put(&replica_set);
-        for number in 0..2 {
-            let mut pod = child_of(&replica_set, "Pod", &format!("{name}-5d-{number}"));
-            pod["metadata"]["creationTimestamp"] = "2021-01-01T00:00:00Z".into();
-            self.server.put(&self.operator.webhook.create(&pod).object);
-        }
-    }
-
     /// The one Event in the cluster, once it has this reason.
     #[track_caller]
     fn the_event(&self, reason: &str) -> Value {
@@ -38,7 +23,7 @@ impl Rig {
 fn a_tag_that_loses_a_platform_raises_one_event_and_the_metric_until_it_is_mended() {
     let rig = Rig::new(&OFTEN);
     let second_replica = rig.server.operator(&rig.registry, &OFTEN);
-    rig.deploy("web", &rig.image("app", &[LTSC2019, LTSC2022]), json!({}));
+    rig.deploy("web", &rig.image("app", &[LTSC2019, LTSC2022]), json!({"nodeSelector": {OS: "windows"}}));
     rig.operator.wait_for_workloads("passing", 1);
     assert!(rig.server.all("events").is_empty());
 
@@ -50,7 +35,7 @@ fn a_tag_that_loses_a_platform_raises_one_event_and_the_metric_until_it_is_mende
         json!({"apiVersion": "apps/v1", "kind": "Deployment", "namespace": "shop", "name": "web", "uid": "uid-of-web"});
     assert_eq!((&event["involvedObject"], &event["type"]), (&deployment, &json!("Warning")));
     assert_has(event["message"].as_str().unwrap(), &["app:v1 does not run on Windows Server 2019", "Fix: "]);
-    assert_has(&rig.operator.admin_page("/"), &["Deployment shop/web", ">fails<", ">runs<", "linux/arm64"]);
+    assert_has(&rig.operator.admin_page("/"), &["Deployment shop/web", ">kept off<", ">runs<", "linux/arm64"]);
 
     rig.image("app", &[LTSC2019, LTSC2022]);
     assert_eq!(rig.the_event("ImageCompatible")["type"], "Normal");
@@ -77,45 +62,42 @@ fn a_new_pool_or_a_changed_workload_is_judged_at_once() {
 }
 
 #[test]
-fn an_idle_workload_that_the_webhook_will_place_is_no_alarm_until_it_loses_a_pool() {
-    let rig = Rig::new(&OFTEN);
-    rig.server.put(&workload("Deployment", "idle", &[&rig.image("app", &["linux/amd64", "linux/arm64"])], json!({})));
-    rig.operator.wait_for_workloads("placed", 1);
-    assert!(rig.server.all("events").is_empty());
-    rig.image("app", &["linux/amd64"]);
-    assert_has(rig.the_event("ImageIncompatible")["message"].as_str().unwrap(), &["linux/arm64"]);
-    rig.image("app", &["linux/amd64", "linux/arm64"]);
-    rig.the_event("ImageCompatible");
-}
-
-#[test]
-fn pods_that_went_around_the_webhook_are_counted() {
+fn a_pod_that_went_around_the_webhook_is_counted_once_and_none_from_warn_mode() {
     let registry = Registry::with(&Image::index_of(&["linux/amd64"]));
-    let created = |name: &str, namespace: &str, year: u32| {
+    let created = |name: &str, namespace: &str| {
         let mut pod = pod(name, &[&registry.name("app:v1")], json!({}));
         pod["metadata"] =
-            json!({"name": name, "namespace": namespace, "creationTimestamp": format!("{year}-01-01T00:00:00Z")});
+            json!({"name": name, "namespace": namespace, "creationTimestamp": jiff::Timestamp::now().to_string()});
         pod
     };
-    let mut skipped = created("skipped", "shop", 2021);
-    skipped["metadata"]["labels"] = json!({"imgcompat/skip": "true"});
-    let missed = created("while-down", "shop", 2021);
-    let server = ApiServer::with(&[
-        node("amd", "linux/amd64"),
-        created("before-the-install", "shop", 2019),
-        created("excluded", "kube-system", 2021),
-        skipped,
-        missed.clone(),
-    ]);
-    let operator = server.operator(&registry, &["--exclude-namespace", "kube-system"]);
-    operator.wait_for_workloads("passing", 3);
-    assert_eq!(operator.metric("unseen_pods_total"), 1);
+    let trying = namespace("trying", json!({"imgcompat/mode": "warn"}));
+    let server = ApiServer::with(&[node("amd", "linux/amd64"), trying, created("before-the-install", "shop")]);
+    let bookmark = || server.all(WEBHOOKS)[0]["metadata"]["annotations"].clone();
+    // Returns how many it counts, once it has seen this many pods and left its bookmark.
+    let run = |mode: &str, pods: u64, meanwhile: &dyn Fn(&Operator)| {
+        let before = bookmark();
+        let operator = server.operator(&registry, &["--exclude-namespace", "kube-system", "--mode", mode]);
+        meanwhile(&operator);
+        operator.wait_for_workloads("passing", pods);
+        eventually("it leaves a bookmark", || bookmark() != before);
+        operator.metric("unseen_pods_total")
+    };
+    assert_eq!(run("place", 1, &|_| {}), 0);
 
-    server.put(&missed);
-    server.put(&operator.webhook.create(&created("seen", "shop", 2021)).object);
-    server.put(&created("unreachable", "shop", 2021));
-    operator.wait_for_workloads("passing", 5);
-    eventually("it is counted", || operator.metric("unseen_pods_total") == 2);
+    let mut skipped = created("skipped", "shop");
+    skipped["metadata"]["labels"] = json!({"imgcompat/skip": "true"});
+    for pod in [created("while-down", "shop"), created("excluded", "kube-system"), created("warned", "trying"), skipped]
+    {
+        server.put(&pod);
+    }
+    assert_eq!(run("place", 4, &|_| {}), 1);
+    let two_more = |operator: &Operator| {
+        server.put(&operator.webhook.create(&created("seen", "shop")).object);
+        server.put(&created("unreachable", "shop"));
+    };
+    assert_eq!(run("place", 6, &two_more), 1);
+    assert_eq!(run("warn", 7, &|_| server.put(&created("only-warned", "shop"))), 0);
+    assert_eq!(run("place", 7, &|_| {}), 0);
 }
 
 #[test]

@@ -2,8 +2,14 @@
 
 mod audit;
 mod certificates;
+mod clouds;
+mod daemon_sets;
+pub mod generator;
+mod harm;
 mod patches;
 mod property;
-mod rig;
+mod registries;
+pub mod rig;
+mod states;
 mod tenants;
 mod webhook;

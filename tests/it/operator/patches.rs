@@ -27,13 +27,12 @@ fn the_printed_patch_is_the_webhooks_and_passes_the_check() {
             )
         };
         check(&object, &[]).exits(1).says(&["--patch prints"]);
-        let mut admitted = rig.operator.webhook.create(&object).object;
+        let spec_of = |object: &Value| object.pointer("/spec/template/spec").unwrap_or(&object["spec"]).clone();
+        let admitted =
+            rig.operator.webhook.create(&json!({"kind": "Pod", "metadata": {}, "spec": spec_of(&object)})).object;
         let patch = check(&object, &["--patch"]).succeeds().json();
         json_patch::merge(&mut object, &patch);
-        if let Some(metadata) = admitted.pointer_mut("/spec/template/metadata") {
-            metadata.as_object_mut().unwrap().remove("annotations");
-        }
-        assert_eq!(object["spec"], admitted["spec"]);
+        assert_eq!(spec_of(&object), admitted["spec"]);
         check(&object, &[]).succeeds();
         assert_eq!(check(&object, &["--patch"]).succeeds().stdout, "");
     }
@@ -63,6 +62,7 @@ fn patches_need_no_hosts_and_what_gets_none_is_said() {
         .exits(1)
         .says(&["Pod web", "[os-mismatch]"]);
     patch(&[pod("web", &[&registry.name("missing:v1")], json!({}))]).exits(2).says(&["[check-failed]"]);
+    patch(&[pod("web", &[&image], json!({"nodeName": "w19"}))]).exits(2).says(&["no known node", "[not-judged]"]);
     sandbox.imgcompat(&["check", "--patch", &image]).exits(2).says(&["--file"]);
 
     let beside = sandbox.write("values.yaml", format!("image: {image}\n"));

@@ -6,6 +6,8 @@ use serde_json::{Value, json};
 
 use super::rig::*;
 use crate::logins::credentials::docker_config;
+use crate::support::binary::Sandbox;
+use crate::support::http::get;
 use crate::support::images::*;
 use crate::support::kubernetes::{ApiServer, admission_review, pod, workload};
 use crate::support::registry::{Act, Registry, Reply};
@@ -65,21 +67,43 @@ fn what_one_tenants_secret_shows_is_told_to_nobody_else() {
         pod["metadata"]["namespace"] = namespace.into();
         pod
     };
-    let reveals = |object: &Value| object.to_string().contains("arm64");
+    let reveals = |object: &Value| object.to_string().contains("NotIn");
 
     let not_opted_in = server.operator(&registry, &[]);
     assert_has(&not_opted_in.webhook.create(&in_namespace("shop")).warning, &["no access"]);
     let operator = server.operator(&registry, &["--read-pull-secrets"]);
     let webhook = &operator.webhook;
     assert!(reveals(&webhook.create(&in_namespace("shop")).object));
-    assert!(reveals(&webhook.create(&workload("DaemonSet", "agent", &[&image], json!({}))).object));
+    assert_has(&webhook.create(&workload("DaemonSet", "agent", &[&image], json!({}))).warning, &["does not run on"]);
     let other = webhook.create(&in_namespace("other"));
     assert!(!reveals(&other.object) && other.warning.contains("no access"), "{other:?}");
+}
 
-    // A pod that calls the webhook itself can claim any namespace, but does not know the path.
-    let mut direct = webhook.clone();
-    direct.url = format!("https://{}/", operator.address);
-    assert!(!reveals(&direct.create(&in_namespace("shop")).object));
+#[test]
+fn only_the_api_server_is_heard() {
+    let rig = Rig::new(&[]);
+    let review = admission_review(&Value::Null, &pod("web", &[&rig.image("app", &["linux/amd64"])], json!({})));
+    for path in ["", "review/", &format!("review/{}", "0".repeat(32))] {
+        let mut direct = rig.operator.webhook.clone();
+        direct.url = format!("https://{}/{path}", rig.operator.address);
+        // The connection may close before all of the body is sent.
+        assert!(direct.post(review.clone()).ok().is_none_or(|(status, _)| status == 403));
+    }
+    assert_eq!(rig.operator.metric("review_seconds_count"), 0);
+    assert_eq!(rig.operator.webhook.post(review).unwrap().0, 200);
+}
+
+#[test]
+fn a_local_page_is_closed_to_other_addresses_and_the_metrics_are_not() {
+    let rig = Rig::new(&["--local-page"]);
+    let sandbox = Sandbox::new();
+    sandbox.write("imgcompat.toml", "serve.local-page = true");
+    let mirror = sandbox.serve(&["--upstream", &rig.registry.url()]);
+    for admin in [&rig.operator.admin, &mirror.admin] {
+        let status = |path: &str, from: &str| get(format!("http://{admin}{path}")).from(from).status();
+        assert_eq!([status("/", "127.0.0.1"), status("/", "127.0.0.6")], [200, 403]);
+        assert_eq!(["/metrics", "/healthz", "/readyz"].map(|path| status(path, "127.0.0.6")), [200; 3]);
+    }
 }
 
 #[test]

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::rig::*;
 use crate::support::images::*;
-use crate::support::kubernetes::{child_of, node, pod, workload};
+use crate::support::kubernetes::{node, pod, workload};
 use crate::support::registry::{Act, Gate};
 use crate::support::{assert_has, eventually};
 
@@ -27,9 +27,6 @@ fn a_pod_is_narrowed_to_every_pool_that_runs_its_image() {
     {
         assert_eq!(rig.placed(&pod("web", &[&rig.image(&format!("app{index}"), platforms)], json!({}))), landing);
     }
-    // Every runtime takes the first entry of an index that states no versions.
-    let unsorted = rig.registry.put("unsorted:v1", &Image::without_entry_versions(&[LTSC2019, LTSC2022]));
-    assert_eq!(rig.placed(&pod("web", &[&unsorted], json!({}))), "w19");
 
     let original = pod("web", &[&rig.image("windows", &[LTSC2022])], json!({}));
     let spec = rig.operator.webhook.create(&original).object["spec"].take();
@@ -105,46 +102,76 @@ fn a_forged_record_takes_away_no_other_constraint() {
 }
 
 #[test]
-fn a_daemon_set_is_patched_in_its_template_and_again_when_its_image_changes() {
-    let rig = Rig::new(&[]);
-    let webhook = &rig.operator.webhook;
-    let original = workload("DaemonSet", "agent", &[&rig.image("linux", &["linux/amd64"])], json!({}));
-    let stored = webhook.create(&original).object;
-    assert_eq!(rig.landing(&stored), "amd");
-    // Applying the same file again must start no rollout, and neither must a new label on one that was never patched.
-    assert_eq!(webhook.update(&stored, &original).object, stored);
-    assert_eq!(webhook.update(&original, &original).object, original);
-    let its_pod = child_of(&original, "Pod", "agent-x");
-    assert_eq!(webhook.create(&its_pod).object, its_pod);
-
-    let with_image = |image: String| {
-        let mut edited = stored.clone();
-        edited["spec"]["template"]["spec"]["containers"][0]["image"] = image.into();
-        webhook.update(&stored, &edited).object
-    };
-    assert_eq!(rig.landing(&with_image(rig.image("windows", &[LTSC2022]))), "w22 w25");
-    assert_eq!(rig.landing(&with_image(rig.registry.name("missing:v1"))), "amd arm w19 w22 w25");
-
-    let deployment = workload("Deployment", "web", &[&rig.registry.name("linux:v1")], json!({}));
-    assert_eq!(webhook.create(&deployment).object, deployment);
-}
-
-#[test]
-fn only_the_taint_of_the_pods_one_os_is_tolerated() {
+fn only_a_no_schedule_taint_that_names_windows_is_tolerated_and_that_can_be_turned_off() {
+    let mut evicting = tainted(node("evicting", LTSC2022), "os", "windows");
+    evicting["spec"]["taints"][0]["effect"] = "NoExecute".into();
     let nodes = [
         node("amd", "linux/amd64"),
-        tainted(node("flatcar", "linux/amd64"), "os", "flatcar"),
+        evicting,
         tainted(node("gke", LTSC2022), "node.kubernetes.io/os", "windows"),
         tainted(node("gpu", LTSC2022), "gpu", "yes"),
+        tainted(node("linux", "linux/amd64"), "os", "linux"),
+        tainted(node("old", LTSC2019), "os", "Win2022"),
         tainted(node("own", LTSC2022), "os", "Win2022"),
+        tainted(node("patched", LTSC2022), "os", "patching"),
     ];
     let rig = Rig::with(&nodes, &[]);
     let own = json!({"tolerations": [{"key": "other", "operator": "Exists", "tolerationSeconds": 5}]});
-    let windows = rig.operator.webhook.create(&pod("web", &[&rig.image("windows", &[LTSC2022])], own.clone())).object;
+    let original = pod("web", &[&rig.image("windows", &[LTSC2022])], own.clone());
+    let windows = rig.operator.webhook.create(&original).object;
     assert_eq!(rig.landing(&windows), "gke own");
     assert_eq!(windows["spec"]["tolerations"][0], own["tolerations"][0]);
+    assert!(!windows["spec"].to_string().contains("NoExecute"));
     assert_eq!(rig.placed(&pod("web", &[&rig.image("both", &["linux/amd64", LTSC2022])], json!({}))), "amd");
     assert_eq!(rig.placed(&pod("web", &[&rig.image("linux", &["linux/amd64"])], json!({}))), "amd");
+
+    let admitted = rig.server.operator(&rig.registry, &["--no-tolerations"]).webhook.create(&original);
+    assert_eq!(admitted.object["spec"]["tolerations"], own["tolerations"]);
+    assert_has(&admitted.warning, &["Fix: tolerate os=windows:NoExecute"]);
+}
+
+#[test]
+fn a_namespaces_label_sets_its_mode() {
+    let modes = ["warn", "place", "deny", "enforce"].map(|mode| namespace(mode, json!({"imgcompat/mode": mode})));
+    for default in ["warn", "deny"] {
+        let rig = Rig::with(&[mixed_nodes(), modes.to_vec()].concat(), &["--mode", default]);
+        let image = rig.image("app", &["linux/amd64", "linux/arm64"]);
+        for (namespace, mode) in
+            [("warn", "warn"), ("place", "place"), ("deny", "deny"), ("enforce", default), ("shop", default)]
+        {
+            let create = |spec| {
+                let mut pod = pod("web", &[&image], spec);
+                pod["metadata"]["namespace"] = namespace.into();
+                rig.operator.webhook.create(&pod)
+            };
+            assert_eq!(create(json!({})).object["spec"]["nodeSelector"].is_null(), mode == "warn", "{namespace}");
+            assert_eq!(create(json!({"nodeSelector": {OS: "windows"}})).is_allowed, mode != "deny", "{namespace}");
+            let warning = create(json!({"nodeSelector": {OS: "linux"}})).warning;
+            assert_eq!(warning.contains("imgcompat/mode is ignored (expected warn"), namespace == "enforce");
+        }
+    }
+}
+
+#[test]
+fn a_declared_pool_counts_as_a_node() {
+    let nodes = [labelled(node("amd", "linux/amd64"), "agentpool", "system")];
+    let rig = Rig::with(&nodes, &["--mode", "deny", "--pool", "ltsc2019", "--pool", "ltsc2022"]);
+    let webhook = &rig.operator.webhook;
+    let (lone, linux) = (rig.registry.put("lone:v1", &Image::of(LTSC2022)), rig.image("linux", &["linux/amd64"]));
+    let woken = [LTSC2019, LTSC2022].map(|build| labelled(tainted(node("new", build), "os", "windows"), "team", "a"));
+    for spec in [json!({}), json!({"nodeSelector": {"team": "a"}})] {
+        let admitted = webhook.create(&pod("web", &[&lone], spec));
+        assert_eq!((&*admitted.warning, &*rig.landing(&admitted.object)), ("", ""));
+        assert_eq!(woken.each_ref().map(|node| admits(&admitted.object["spec"], node)), [false, true]);
+    }
+    assert_eq!(webhook.create(&pod("web", &[&linux], json!({}))).object["spec"]["nodeSelector"], json!({OS: "linux"}));
+
+    // It is not taken for a pool of another name, whether that one has nodes or not.
+    assert!(!webhook.create(&pod("web", &[&lone], json!({"nodeSelector": {"agentpool": "system"}}))).is_allowed);
+    let on_gpus = pod("web", &[&linux], json!({"nodeSelector": {"agentpool": "gpu"}}));
+    let admitted = webhook.create(&on_gpus);
+    assert!(admitted.is_allowed && admitted.object["spec"] == on_gpus["spec"]);
+    rig.operator.sandbox.imgcompat(&["operator", "--pool", "ltsc2020"]).exits(2).says(&["ltsc2020"]);
 }
 
 #[test]
@@ -155,24 +182,6 @@ fn a_pool_at_zero_gets_its_pod_with_a_warning_even_in_deny_mode() {
     assert_has(&admitted.warning, &["today", "add a node for Windows Server 2022 or Windows Server 2025"]);
     rig.server.put(&tainted(node("woken", LTSC2022), "os", "windows"));
     assert_eq!(rig.landing(&admitted.object), "woken");
-}
-
-#[test]
-fn on_eks_a_pod_for_both_systems_always_gets_a_selector() {
-    let mut windows = node("w22", LTSC2022);
-    windows["status"]["allocatable"] = json!({"vpc.amazonaws.com/PrivateIPv4Address": "14"});
-    windows["metadata"]["labels"]["group"] = "windows".into();
-    let rig = Rig::with(&[node("amd", "linux/amd64"), windows], &[]);
-    let both = rig.image("both", &["linux/amd64", LTSC2022]);
-    let selected = |spec: Value| {
-        rig.operator.webhook.create(&pod("web", &[&both], spec)).object["spec"]["nodeSelector"][OS].take()
-    };
-
-    assert_eq!(selected(json!({})), "linux");
-    assert_eq!(selected(json!({"nodeSelector": {"group": "windows"}})), "windows");
-    let by_affinity = affinity(json!([{"matchExpressions": [{"key": OS, "operator": "In", "values": ["windows"]}]}]));
-    assert_eq!(selected(json!({"affinity": by_affinity})), "windows");
-    assert_eq!(selected(json!({"hostNetwork": true})), Value::Null);
 }
 
 #[test]
@@ -234,8 +243,10 @@ fn a_fault_that_no_label_can_avoid_is_a_warning() {
 #[test]
 fn a_label_on_the_pod_or_its_namespace_opts_out() {
     let skip = json!({"imgcompat/skip": "true"});
-    let namespace = json!({"kind": "Namespace", "metadata": {"name": "free", "labels": skip}});
-    let rig = Rig::with(&[mixed_nodes(), vec![namespace]].concat(), &["--exclude-namespace", "kube-system"]);
+    let rig = Rig::with(
+        &[mixed_nodes(), vec![namespace("free", skip.clone())]].concat(),
+        &["--exclude-namespace", "kube-system"],
+    );
     for (key, value) in [("labels", skip), ("namespace", json!("free")), ("namespace", json!("kube-system"))] {
         let mut object = pod("web", &[&rig.image("app", &["linux/amd64"])], json!({}));
         object["metadata"][key] = value;
@@ -262,10 +273,6 @@ fn a_hung_registry_stops_no_pod_and_its_answer_serves_the_next() {
     eventually("the look-up goes on by itself", || rig.registry.count("GET", "/slow/blobs/") == 1);
     eventually("it is placed", || rig.landing(&rig.operator.webhook.create(&slow).object) == "arm");
     assert_eq!(rig.registry.count("GET", "/slow/manifests/v1"), 1);
-
-    // What is known still serves while the registry is down.
-    rig.registry.always(Act::Hang);
-    assert_eq!(rig.placed(&workload("DaemonSet", "agent", &[&rig.registry.name("slow:v1")], json!({}))), "arm");
 }
 
 #[test]
@@ -285,5 +292,7 @@ fn what_is_no_review_is_refused_and_an_odd_object_is_let_in() {
     }
     let many = Vec::from_iter((0..5000).map(|number| format!("cpu{number}")));
     let varied = affinity(json!([{"matchExpressions": [{"key": ARCH, "operator": "NotIn", "values": many}]}]));
-    assert_has(&webhook.create(&pod("c", &[&image], json!({"affinity": varied}))).warning, &["too many platforms"]);
+    assert_eq!(rig.placed(&pod("c", &[&image], json!({"affinity": varied}))), "amd");
+    let large = rig.image("large", &[LTSC2019; 17]);
+    assert_has(&webhook.create(&pod("d", &[large.as_str(); 256], json!({}))).warning, &["too many platforms"]);
 }

@@ -299,11 +299,26 @@ fn the_operator_fails_open_comes_before_eks_and_has_few_rights() {
 
     values["operator"]["certManager"] = json!({"enabled": true});
     let objects = Objects::of(&values, &["--namespace", "zoo"]);
-    assert!(!rights(&objects).contains("update") && objects.find("Role", "imgcompat-operator").is_none());
+    assert!(!rights(&objects).contains("secrets") && objects.find("Role", "imgcompat-operator").is_none());
     let annotations = &objects.get("MutatingWebhookConfiguration", name)["metadata"]["annotations"];
     assert_eq!(annotations["cert-manager.io/inject-ca-from"], "zoo/imgcompat-operator");
     let certificate = &objects.get("Certificate", "imgcompat-operator")["spec"];
     assert_eq!(certificate["dnsNames"], json!(["imgcompat-operator.zoo.svc"]));
     let secret = format!(r#""secretName":{}"#, certificate["secretName"]);
     assert_has(&objects.pod("Deployment", "imgcompat-operator").to_string(), &[&secret, "--tls-cert"]);
+}
+
+#[test]
+#[ignore = "needs real programs"]
+fn pages_are_for_port_forward_unless_opened_and_the_operators_values_reach_it() {
+    let rendered = |values: Value| {
+        let objects = Objects::of(&values, &[]);
+        format!("{}{}", objects.config(), objects.pod("Deployment", "imgcompat-operator"))
+    };
+    let plain = rendered(json!({"operator": {"enabled": true}}));
+    assert_has(&plain, &["local-page = true", "--local-page"]);
+    let operator = json!({"enabled": true, "pools": ["ltsc2022", "linux/arm64"], "tolerateWindowsTaints": false});
+    let changed = rendered(json!({"operator": operator, "openPages": true}));
+    assert_has(&changed, &["local-page = false", "--pool=ltsc2022", "--pool=linux/arm64", "--no-tolerations"]);
+    assert!(!changed.contains("--local-page") && !plain.contains("--no-tolerations"));
 }

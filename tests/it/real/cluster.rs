@@ -1,6 +1,8 @@
 //! The chart, the audit and the node watch, against a real kube-apiserver.
 
 mod guides;
+mod operator;
+mod placement;
 
 use serde_json::{Value, json};
 
@@ -38,7 +40,7 @@ impl ApiServer {
             "--etcd-servers=http://{clients} --bind-address=127.0.0.1 --advertise-address=127.0.0.1 --secure-port={} --endpoint-reconciler-type=none \
              --tls-cert-file=server.crt --tls-private-key-file=server.key --token-auth-file=tokens.csv --authorization-mode=RBAC --allow-privileged \
              --service-account-key-file=server.key --service-account-signing-key-file=server.key --service-account-issuer=https://issuer.test \
-             --service-cluster-ip-range=192.0.2.0/24 --disable-admission-plugins=ServiceAccount",
+             --service-cluster-ip-range=192.0.2.0/24 --disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
             address.split(':').nth(1).unwrap()
         );
         let server = Self {

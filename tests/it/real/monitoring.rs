@@ -188,6 +188,15 @@ fn each_of_the_operators_alerts_fires_on_its_own_trouble() {
             "1x90",
             "WorkloadFailing",
         ),
+        // The webhook makes up for this one.
+        (
+            r#"workload_failing{namespace="shop",kind="Job",name="b",code="os-mismatch"}"#,
+            "1x90",
+            "0x90",
+            "WorkloadFailing",
+        ),
+        (r#"workload_placed{namespace="shop",kind="Job",name="b"}"#, "1x90", "1x90", "WorkloadFailing"),
+        (r#"unreadable_workloads{cause="no-access"}"#, "0x90", "6x90", "ImagesUnreadable"),
         ("ready", "1x90", "0x90", "OperatorDown"),
         ("unseen_pods_total", "3x90", "0+1x90", "PodsUnseen"),
         ("certificate_expiry_timestamp_seconds", "9000000x90", "900000x90", "OperatorCertificateExpiring"),

@@ -3,12 +3,21 @@ groups:
   - name: imgcompat-operator
     rules:
       - alert: ImgcompatWorkloadFailing
-        expr: max by (namespace, kind, name, code) (imgcompat_operator_workload_failing) == 1
+        expr: >-
+          max by (namespace, kind, name, code) (imgcompat_operator_workload_failing) == 1
+          unless on (namespace, kind, name) imgcompat_operator_workload_placed == 1
         for: 10m
         labels: {severity: warning}
         annotations:
           summary: A workload can land on nodes where its images do not run.
           description: The Event on {{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} has the remedy.
+      - alert: ImgcompatImagesUnreadable
+        expr: max by (cause) (imgcompat_operator_unreadable_workloads) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The operator cannot read some images, so it does not protect their pods.
+          description: The cause is {{ $labels.cause }}. Each Event with the reason ImageUnreadable names the setting.
       - alert: ImgcompatOperatorDown
         expr: absent(imgcompat_operator_ready == 1)
         for: 5m

@@ -1,9 +1,10 @@
 //! Which pods must get the same results, so that one of them can be judged for all.
 
 use super::pod_check::PodChecker;
-use crate::kube::nodes::placement::Placement;
-use crate::kube::nodes::scheduler::Landing;
+use crate::kube::narrowing::Narrowing;
+use crate::kube::nodes::placement::Unbound;
 use crate::kube::workloads::Pod;
+use crate::kube::workloads::pod::Spec;
 
 /// All that [`PodChecker::check`] reads of a pod. Its name, its file and its containers' names are in no report.
 #[derive(PartialEq, Eq, Hash)]
@@ -12,35 +13,55 @@ pub(super) struct DedupKey<'a> {
     /// For each container, the first that equals it. Only a malformed pod has two that nothing tells apart.
     first_equals: Vec<Option<usize>>,
     volume_count: usize,
+    local_images: &'a [String],
+    shells: &'a [(String, String)],
+    has_linux_user: bool,
     host_process: bool,
     host_network: bool,
     os: Option<&'a str>,
     runtime_class: Option<&'a str>,
     /// With their namespace.
     pull_secrets: Option<(&'a str, &'a [String])>,
-    /// A pod that names its node gets no advice on selectors, so only that node's pool counts.
-    placement: Option<&'a Placement>,
-    pools: Vec<usize>,
-    pools_before: Vec<usize>,
+    /// Of the node that a pod names, only the pool counts.
+    placement: Unbound<'a>,
+    names_its_node: bool,
+    narrowings: &'a [Narrowing],
+    is_daemon_set: bool,
+    pools: Pools,
+}
+
+/// By their indexes.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct Pools {
+    pub(super) reached: Vec<usize>,
+    /// Empty unless there is an upgrade.
+    pub(super) reached_before: Vec<usize>,
+    /// Those that the pod's replicas are in.
+    pub(super) occupied: Vec<usize>,
 }
 
 impl<'a> DedupKey<'a> {
-    pub(crate) fn of(pod: &'a Pod, checker: &PodChecker<'a>, landing: &Landing<'_>, before: &Landing<'_>) -> Self {
-        let spec = &pod.spec;
+    pub(crate) fn of(pod: &'a Pod, checker: &PodChecker<'a>, pools: Pools) -> Self {
+        let spec: &Spec = &pod.spec;
         let containers = || spec.images().chain(&checker.pause);
         let secrets = checker.workloads.pull_secrets(pod);
         Self {
             images: spec.images().map(|container| container.image.as_str()).collect(),
             first_equals: containers().map(|own| containers().position(|other| other == own)).collect(),
             volume_count: spec.volumes.len(),
+            local_images: &spec.local_images,
+            shells: &spec.shells,
+            has_linux_user: spec.has_linux_user,
             host_process: spec.host_process,
             host_network: spec.host_network,
             os: spec.os.as_deref(),
             runtime_class: spec.runtime_class.as_deref(),
             pull_secrets: if secrets.is_empty() { None } else { Some((&pod.workload.namespace, secrets)) },
-            placement: if spec.placement.node_name.is_some() { None } else { Some(&spec.placement) },
-            pools: landing.keys().copied().collect(),
-            pools_before: before.keys().copied().collect(),
+            placement: spec.placement.unbound(),
+            names_its_node: spec.placement.node_name.is_some(),
+            narrowings: &pod.replicas.narrowings,
+            is_daemon_set: pod.workload.kind == "DaemonSet",
+            pools,
         }
     }
 }

@@ -5,13 +5,14 @@ use std::sync::{Arc, OnceLock};
 
 use indexmap::IndexSet;
 
-use super::dedup_key::DedupKey;
-use super::pod_check::{PodChecker, unschedulable};
+use super::dedup_key::{DedupKey, Pools};
+use super::pod_check::PodChecker;
 use crate::host::Host;
-use crate::kube::nodes::scheduler::Landing;
+use crate::kube::nodes::Landing;
+use crate::kube::patch::lacks_address;
 use crate::kube::workloads::Pod;
 use crate::kube::{Fleet, ImageKey, Images, PodResult, Workloads};
-use crate::report::{Container, Fact, Outcome, Report, Severity};
+use crate::report::{Container, Fact, Outcome, Report, Severity, Verdict};
 use crate::rules::Options;
 
 /// Workloads against a fleet. [`Checker::audit`](crate::check::Checker::audit) reads its images and runs it. To read
@@ -29,6 +30,8 @@ struct Schedule<'a> {
     samples: Vec<Scheduled<'a>>,
     /// Every pod, with the index of its sample.
     pods: Vec<(&'a Pod, usize)>,
+    /// One pod of each workload that opts out.
+    opted_out: Vec<&'a Pod>,
 }
 
 struct Scheduled<'a> {
@@ -36,6 +39,8 @@ struct Scheduled<'a> {
     landing: Landing<'a>,
     /// Empty unless there is an upgrade.
     landing_before: Landing<'a>,
+    /// The pools that its replicas are in.
+    occupied: Vec<usize>,
 }
 
 impl<'a> Audit<'a> {
@@ -60,7 +65,7 @@ impl<'a> Audit<'a> {
     /// Every image that the audit needs. A pod that can land nowhere needs none.
     pub fn images(&self) -> BTreeSet<ImageKey> {
         let mut keys = BTreeSet::new();
-        for Scheduled { pod, landing, landing_before } in &self.scheduled().samples {
+        for Scheduled { pod, landing, landing_before, .. } in &self.scheduled().samples {
             for (fleet, landing) in [(self.fleet, landing), (self.before_upgrade.unwrap_or(self.fleet), landing_before)]
             {
                 keys.extend(landing.keys().flat_map(|index| self.checker.keys(pod, &fleet.pools()[*index])));
@@ -78,8 +83,8 @@ impl<'a> Audit<'a> {
         self.before_upgrade.into_iter().chain([self.fleet]).flat_map(Fleet::hosts).collect()
     }
 
-    /// One outcome for each container on each pool that its pod can land in, and then one for each thing that was
-    /// named and cannot be judged.
+    /// One outcome for each container on each pool that its pod can land in, and then one for each workload that
+    /// opts out, and for each thing that was named and cannot be judged.
     pub fn run(&self, images: &Images, options: &Options) -> Vec<Outcome> {
         self.outcomes(self.judge_samples(images, options))
     }
@@ -107,6 +112,11 @@ impl<'a> Audit<'a> {
                 outcomes.push(outcome.used_by(&pod.workload, Arc::clone(container)));
             }
         }
+        for pod in &self.scheduled().opted_out {
+            let first = pod.located_images().next().unwrap_or_default();
+            let report = Report::unjudged(Verdict::Unknown, Fact::OptedOut.finding(Severity::Note));
+            outcomes.push(Outcome::new(&first.image, None, None, None, report).used_by(&pod.workload, first.into()));
+        }
         for item in &self.checker.workloads.passed_over {
             let outcome = Outcome::new(&item.image.image, None, None, None, Report::not_judged(&item.why, item.help));
             outcomes.push(outcome.used_by(&item.workload, item.image.clone().into()));
@@ -116,12 +126,17 @@ impl<'a> Audit<'a> {
     }
 
     fn judge(&self, scheduled: &Scheduled<'a>, images: &Images, options: &Options) -> Vec<PodResult<'a>> {
-        let Scheduled { pod, landing, .. } = scheduled;
+        let Scheduled { pod, landing, occupied, .. } = scheduled;
         let runs_today = self.runs_before_upgrade(scheduled, images, options);
         let mut results = if landing.is_empty() {
-            vec![unschedulable(pod, if runs_today { Severity::Error } else { Severity::Warning })]
+            let (verdict, severity) = if runs_today {
+                (Verdict::Incompatible, Severity::Error)
+            } else {
+                (Verdict::Unknown, Severity::Warning)
+            };
+            vec![PodResult::for_whole(pod, Report::unjudged(verdict, Fact::Unschedulable.finding(severity)))]
         } else {
-            self.checker.check(pod, self.fleet, landing, images, options)
+            self.checker.check(pod, self.fleet, landing, occupied, images, options)
         };
         if runs_today {
             for result in results.iter_mut().filter(|result| result.is_fault()) {
@@ -133,7 +148,7 @@ impl<'a> Audit<'a> {
 
     fn runs_before_upgrade(&self, scheduled: &Scheduled<'a>, images: &Images, options: &Options) -> bool {
         let Some(today) = self.before_upgrade else { return false };
-        let results = self.checker.check(scheduled.pod, today, &scheduled.landing_before, images, options);
+        let results = self.checker.check(scheduled.pod, today, &scheduled.landing_before, &[], images, options);
         !results.is_empty() && !results.iter().any(PodResult::is_fault)
     }
 
@@ -142,30 +157,53 @@ impl<'a> Audit<'a> {
     }
 
     fn schedule(&self) -> Schedule<'a> {
+        let workloads = self.checker.workloads;
         let mut schedule = Schedule::default();
         let mut seen = HashSet::new();
+        let mut seen_opted_out = HashSet::new();
         // Numbered, so that `seen` need not hold them for each pod.
         let mut distinct_contents = IndexSet::new();
         let mut sample_of = HashMap::new();
-        for pod in &self.checker.workloads.pods {
-            let placement = self.checker.workloads.placement(pod);
-            let landing = self.fleet.landing(&placement);
-            // Pods of one workload that differ only in the node that they are pinned to give the same results.
-            let workload = (&pod.workload, pod.first_line);
+        for pod in &workloads.pods {
+            if workloads.opts_out(pod) {
+                schedule.opted_out.extend(seen_opted_out.insert(&pod.workload).then_some(pod));
+                continue;
+            }
+            let placement = workloads.placement(pod);
+            let landing = self.fleet.reach(&placement);
+            let landing_before = self.before_upgrade.map(|before| before.reach(&placement)).unwrap_or_default();
+            let occupied = self.occupied(pod);
+            let indexes = |landing: &Landing<'_>| Vec::from_iter(landing.keys().copied());
+            let pools = Pools { reached: indexes(&landing), reached_before: indexes(&landing_before), occupied };
+
+            // Pods of one workload whose constraints differ, and lead to the same pools, give the same results.
             let spec = &pod.spec;
-            let contents = (&spec.containers, &spec.volumes, spec.host_process, &spec.runtime_class, &spec.os);
-            let (contents, _) = distinct_contents.insert_full((contents, Vec::from_iter(landing.keys().copied())));
-            let is_new = seen.insert((workload, contents));
+            let contents =
+                (&spec.containers, &spec.volumes, &spec.local_images, &spec.shells, workloads.pull_secrets(pod));
+            let settings =
+                (spec.host_process, &spec.runtime_class, &spec.os, lacks_address(spec, &placement, self.fleet));
+            let (number, _) =
+                distinct_contents.insert_full((contents, settings, &pod.replicas.narrowings, pools.clone()));
+            let is_new = seen.insert((&pod.workload, pod.first_line, number));
             if is_new {
-                let landing_before = self.before_upgrade.map(|before| before.landing(&placement)).unwrap_or_default();
-                let key = DedupKey::of(pod, &self.checker, &landing, &landing_before);
+                let occupied = pools.occupied.clone();
+                let key = DedupKey::of(pod, &self.checker, pools);
                 let sample = *sample_of.entry(key).or_insert(schedule.samples.len());
                 if sample == schedule.samples.len() {
-                    schedule.samples.push(Scheduled { pod, landing, landing_before });
+                    schedule.samples.push(Scheduled { pod, landing, landing_before, occupied });
                 }
                 schedule.pods.push((pod, sample));
             }
         }
         schedule
+    }
+
+    /// The pools that the pod's replicas are in. None count in an upgrade, which replaces them all.
+    fn occupied(&self, pod: &Pod) -> Vec<usize> {
+        if self.before_upgrade.is_some() {
+            return Vec::new();
+        }
+        let nodes = pod.replicas.nodes.iter().map(|node| &**node).chain(pod.spec.placement.node_name.as_deref());
+        Vec::from_iter(BTreeSet::from_iter(nodes.filter_map(|node| self.fleet.pool_of_node(node))))
     }
 }

@@ -1,38 +1,19 @@
 //! Judges one pod whole, on the pools that it can land in.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::PodResult;
+use super::advice::ByPool;
 use crate::host::{Host, Isolation, Pool, System};
-use crate::kube::nodes::scheduler::Landing;
-use crate::kube::patch::Reviewer;
+use crate::kube::nodes::Landing;
+use crate::kube::nodes::taint::Taint;
+use crate::kube::patch::{Reviewer, is_for_other_runtime, lacks_address};
 use crate::kube::workloads::Pod;
 use crate::kube::{Fleet, ImageKey, Images, Workloads};
-use crate::oci::Digest;
-use crate::report::{Code, Container, Fact, Finding, Remedy, Report, Severity, Verdict};
+use crate::report::{Container, Fact, Finding, Report, Severity};
 use crate::rules::{self, Image, Options};
 use crate::text::excerpt;
 use crate::{Error, ErrorKind};
-
-/// One container of a pod on one pool, while it is being judged.
-pub(crate) struct PodResult<'a> {
-    pub(crate) pod: &'a Pod,
-    /// It may be the pause container or an image volume.
-    pub(crate) container: Container,
-    pub(super) digest: Option<Digest>,
-    /// `None` if the pod can land nowhere.
-    pub(crate) pool: Option<&'a Arc<Pool>>,
-    /// The pool's host, with the isolation that the pod gets there.
-    pub(crate) host: Option<Host>,
-    pub(crate) report: Report,
-}
-
-impl PodResult<'_> {
-    /// Whether it keeps the pod from running, or may. A volume that was not judged has only a warning.
-    pub(super) fn is_fault(&self) -> bool {
-        self.report.findings.iter().any(|finding| finding.severity == Severity::Error)
-    }
-}
 
 /// What is the same for every pod of an audit.
 pub(super) struct PodChecker<'a> {
@@ -44,7 +25,8 @@ pub(super) struct PodChecker<'a> {
 /// One image of a pod, and what reading it gave.
 struct Read<'r> {
     container: &'r Container,
-    image: Result<&'r Image, Error>,
+    /// Or the report that stands in for a judgement.
+    image: Result<&'r Image, Box<Report>>,
 }
 
 impl<'a> PodChecker<'a> {
@@ -52,7 +34,7 @@ impl<'a> PodChecker<'a> {
     pub(crate) fn keys(&self, pod: &Pod, pool: &Pool) -> Vec<ImageKey> {
         self.pause_on(pod, pool)
             .into_iter()
-            .chain(pod.spec.images())
+            .chain(pod.spec.images().filter(|container| !pod.spec.is_local(container)))
             .map(|container| self.key(pod, container))
             .collect()
     }
@@ -70,12 +52,13 @@ impl<'a> PodChecker<'a> {
         self.workloads.image_key(pod, container)
     }
 
-    /// One result for each image on each pool of `landing`.
+    /// One result for each image on each pool of `landing`. The pod's replicas are in the pools `occupied`.
     pub(super) fn check(
         &self,
         pod: &'a Pod,
         fleet: &'a Fleet,
         landing: &Landing<'_>,
+        occupied: &[usize],
         images: &Images,
         options: &Options,
     ) -> Vec<PodResult<'a>> {
@@ -84,11 +67,30 @@ impl<'a> PodChecker<'a> {
         let hosts = landing.keys().filter_map(|index| fleet.pools()[*index].host.clone().ok());
         options.audience.hosts = hosts.map(|host| self.with_isolation(host, pod)).collect();
 
-        let check_on = |index: &usize| (*index, self.check_on(pod, &fleet.pools()[*index], images, &options));
-        let mut by_pool: BTreeMap<usize, Vec<PodResult<'a>>> = landing.keys().map(check_on).collect();
-        self.advise_narrowing(pod, fleet, images, &options, &mut by_pool);
+        let placement = self.workloads.placement(pod);
+        let mut by_pool = ByPool(Default::default());
+        for (index, node) in landing {
+            let mut results = self.check_on(pod, &fleet.pools()[*index], images, &options);
+            if let Some(last) = results.last_mut() {
+                if node.is_windows() && !options.host_process && lacks_address(&pod.spec, &placement, fleet) {
+                    last.report.add(Fact::NoAddress.finding(Severity::Error));
+                }
+                if let Some(taint) = placement.untolerated(node) {
+                    last.report.remark(taint_finding(taint));
+                }
+            }
+            by_pool.0.insert(*index, results);
+        }
+        if by_pool.may_be_cured() {
+            let mut reviewer = Reviewer::new(pod, self.workloads);
+            reviewer.host_process = options.host_process;
+            if let Some(patch) = reviewer.remedy(images, fleet) {
+                by_pool.advise(pod, patch, fleet, occupied);
+            }
+        }
+        by_pool.note_outdated(pod, &placement, fleet);
 
-        let mut results: Vec<_> = by_pool.into_values().flatten().collect();
+        let mut results: Vec<_> = by_pool.0.into_values().flatten().collect();
         if let (Some(name), Some(first)) = (self.missing_class(pod), results.first_mut()) {
             let name = excerpt(name, 100);
             let assumed = format!(
@@ -99,41 +101,30 @@ impl<'a> PodChecker<'a> {
         results
     }
 
-    /// Advises the pod's patch, where that keeps it off a pool where it fails and leaves it one where it runs.
-    fn advise_narrowing(
-        &self,
-        pod: &Pod,
-        fleet: &Fleet,
-        images: &Images,
-        options: &Options,
-        by_pool: &mut BTreeMap<usize, Vec<PodResult<'a>>>,
-    ) {
-        let fails = |results: &[PodResult<'_>]| results.iter().any(PodResult::is_fault);
-        let good: Vec<usize> = by_pool.iter().filter(|(_, results)| !fails(results)).map(|(index, _)| *index).collect();
-        // A selector is no cure for an image that could not be read.
-        let mut findings = by_pool.values().flatten().flat_map(|result| &result.report.findings);
-        if good.is_empty() || good.len() == by_pool.len() || findings.any(Finding::is_unchecked) {
-            return;
-        }
-        let mut reviewer = Reviewer::new(pod, self.workloads);
-        reviewer.host_process = options.host_process;
-        let Some((remedy, narrowed)) = reviewer.remedy(images, fleet) else { return };
-        let left = fleet.landing(&narrowed);
-        if good.iter().any(|index| left.contains_key(index)) {
-            let kept_off =
-                by_pool.iter_mut().filter(|(index, _)| !left.contains_key(index)).flat_map(|(_, results)| results);
-            advise(kept_off.filter(|result| result.is_fault()).collect(), &remedy);
-        }
+    fn read<'r>(&self, pod: &Pod, container: &'r Container, images: &'r Images) -> Read<'r> {
+        let is_volume = pod.spec.volumes.contains(container);
+        let image = match images.get(&self.key(pod, container)) {
+            _ if pod.spec.is_local(container) => Err(Report::not_judged(
+                "its imagePullPolicy is Never, so the node's image need not be the registry's",
+                "check the node's image by itself, or name it by its digest",
+            )),
+            Some(Err(error)) if is_volume && error.kind() == ErrorKind::NotAnImage => {
+                let why = format!("{error}, and only some runtimes mount those");
+                Err(Report::not_judged(&why, "try the volume on a node of this pool"))
+            }
+            Some(read) if !is_volume && is_for_other_runtime(&pod.spec, read) => Err(Report::not_judged(
+                "it is not for Linux or Windows alone, and only its RuntimeClass knows where it runs",
+                "let the RuntimeClass select the nodes that have its handler",
+            )),
+            Some(Ok(image)) => Ok(image),
+            Some(Err(error)) => Err(error.to_report()),
+            None => Err(Error::invalid("the image was not read").to_report()),
+        };
+        Read { container, image: image.map_err(Box::new) }
     }
 
     fn check_on(&self, pod: &'a Pod, pool: &'a Arc<Pool>, images: &Images, options: &Options) -> Vec<PodResult<'a>> {
-        let read = |container| {
-            let image = match images.get(&self.key(pod, container)) {
-                Some(result) => result.as_ref().map_err(Error::clone),
-                None => Err(Error::invalid("the image was not read")),
-            };
-            Read { container, image }
-        };
+        let read = |container| self.read(pod, container, images);
         let containers: Vec<Read<'_>> =
             self.pause_on(pod, pool).into_iter().chain(&pod.spec.containers).map(read).collect();
         let volumes: Vec<Read<'_>> = pod.spec.volumes.iter().map(read).collect();
@@ -144,7 +135,7 @@ impl<'a> PodChecker<'a> {
             Err(why) => {
                 let report = |read: &Read<'_>| match &read.image {
                     Ok(_) => Report::for_unknown_host(why),
-                    Err(error) => error.to_report(),
+                    Err(report) => Report::clone(report),
                 };
                 containers.iter().chain(&volumes).map(report).collect()
             }
@@ -183,46 +174,38 @@ fn reports(pod: &Pod, host: &Host, options: &Options, containers: &[Read<'_>], v
         containers.iter().filter_map(|read| Some((&*read.container.image, *read.image.as_ref().ok()?))).collect();
     let mut reports = rules::check_pod(&readable, host, options);
     for (index, read) in containers.iter().enumerate() {
-        if let Err(error) = &read.image {
-            reports.insert(index, error.to_report());
+        match &read.image {
+            Ok(image) => {
+                let shell = pod.spec.shells.iter().find(|(name, _)| *name == read.container.image);
+                if let Some(finding) = shell.and_then(|(_, shell)| rules::shell_finding(shell, image, host)) {
+                    reports[index].add(finding);
+                }
+            }
+            Err(report) => reports.insert(index, Report::clone(report)),
         }
     }
-    if let (Some(wanted), Some(last)) = (&pod.spec.os, reports.last_mut())
-        && wanted != host.os()
+    if let Some(finding) = pod.spec.os.as_deref().and_then(|wanted| rules::os_finding(wanted, host))
+        && let Some(last) = reports.last_mut()
     {
-        last.add(Fact::PodOs { wanted: wanted.clone(), os: host.os() }.finding(Severity::Error));
+        last.add(finding);
     }
 
     for read in volumes {
         reports.push(match &read.image {
             Ok(image) => rules::check_volume(&read.container.image, image, host, options),
-            Err(error) if error.kind() == ErrorKind::NotAnImage => {
-                let why = format!("{error}, and only some runtimes mount those");
-                Report::not_judged(&why, "try the volume on a node of this pool")
-            }
-            Err(error) => error.to_report(),
+            Err(report) => Report::clone(report),
         });
     }
     reports
 }
 
-/// One selector cures the whole pod. So it goes with one container, and not with each that fails.
-fn advise(cured: Vec<&mut PodResult<'_>>, remedy: &Remedy) {
-    // A wrong `os.name` has advice for a selector of its own, and a coarser one. This takes its place.
-    let with_wrong_os = cured.iter().find(|result| result.report.has(Code::PodOsMismatch));
-    let Some(container) = with_wrong_os.or(cured.first()).map(|result| result.container.clone()) else { return };
-    for result in cured.into_iter().filter(|result| result.container == container) {
-        for finding in result.report.findings.iter_mut().filter(|finding| finding.code == Code::PodOsMismatch) {
-            finding.remedies = vec![remedy.clone()];
-        }
-        result.report.remark(Fact::NeedsSelector.finding(Severity::Error).with_remedies([remedy.clone()]));
+/// For a taint that is all that keeps a pod off the nodes that it selects.
+fn taint_finding(taint: &Taint) -> Finding {
+    if !taint.is_tolerated_by_gke() {
+        return Fact::Tainted(taint.to_string()).finding(Severity::Warning);
     }
-}
-
-/// The one result of a pod that no node admits.
-pub(super) fn unschedulable(pod: &Pod, severity: Severity) -> PodResult<'_> {
-    let verdict = if severity == Severity::Error { Verdict::Incompatible } else { Verdict::Unknown };
-    let first = pod.spec.images().next().cloned().unwrap_or_default();
-    let report = Report::unjudged(verdict, Fact::Unschedulable.finding(severity));
-    PodResult { pod, container: first, digest: None, pool: None, host: None, report }
+    let taint = excerpt(&taint.to_string(), 200);
+    Finding::assumed(&format!(
+        "the pod was taken to get a toleration of {taint}, as GKE gives to pods that select such nodes"
+    ))
 }

@@ -150,7 +150,7 @@ fn only_a_lasting_taint_keeps_a_pool_out() {
     let is_judged_despite = |key: &str| {
         let mut node = node(V2022);
         node["spec"] = json!({"taints": [{"key": key, "effect": "NoSchedule"}]});
-        audit(&[object("Pod", "p", spec(V2019))], &[node])[0].ends_with("image-older-than-host")
+        audit(&[object("Pod", "p", spec(V2019))], &[node, self::node(V2019)])[0].contains("image-older-than-host")
     };
     for key in [
         "karpenter.sh/disrupted",
@@ -328,7 +328,7 @@ fn following(results: &[Outcome], spec: &Value) -> Option<Value> {
 /// The pod's spec with its patch.
 fn patched(spec: &Value, fleet: &Fleet) -> Value {
     let candidate = Candidate::new(object("Pod", "p", spec.clone()), &Workloads::default()).unwrap();
-    let review = candidate.review(&images(candidate.images().to_vec()), fleet, Intent::Place);
+    let review = candidate.review(&images(candidate.images()), fleet, Intent::Place);
     candidate.patched(&review)["spec"].take()
 }
 
@@ -350,12 +350,8 @@ fn the_advice_keeps_every_pool_where_the_pod_runs_and_names_no_build_that_it_nee
     assert_eq!(cured["nodeSelector"], json!({"kubernetes.io/os": "windows"}));
     let terms =
         &cured["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"];
-    let earlier = ["10.0.17763", "10.0.18362", "10.0.18363", "10.0.19041", "10.0.19042"];
-    let on_builds = json!({"key": BUILD_LABEL, "operator": "NotIn", "values": earlier});
-    assert_eq!(
-        terms,
-        &json!([{"matchExpressions": [{"key": "kubernetes.io/arch", "operator": "In", "values": ["amd64"]}, on_builds]}])
-    );
+    let on_builds = json!({"key": BUILD_LABEL, "operator": "NotIn", "values": ["10.0.17763"]});
+    assert_eq!(terms, &json!([{"matchExpressions": [on_builds]}]));
 }
 
 fn some_platforms() -> impl Strategy<Value = Vec<&'static str>> {

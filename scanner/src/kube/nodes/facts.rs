@@ -1,52 +1,51 @@
-//! The little that a patch takes from a cluster's nodes. The rest comes from the images, since a pool may be empty.
+//! What holds for a cluster as a whole.
 
 use std::collections::BTreeSet;
 
-use super::labels::{BUILD_LABEL, OS_LABEL};
+use super::resources::ADDRESS;
 use super::taint::Taint;
-use crate::host::WindowsVersion;
 use crate::kube::Node;
 
-/// Taints with these keys set an OS apart. Any other may fence off GPUs, spot nodes or a tenant.
-pub(crate) const OS_TAINT_KEYS: [&str; 3] = ["node.kubernetes.io/os", "kubernetes.io/os", "os"];
 /// What GKE sets and what EKS's guide advises, for when there is no Windows node to copy from.
 const USUAL_WINDOWS_KEYS: [&str; 2] = ["node.kubernetes.io/os", "os"];
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Facts {
-    /// Some may be newer than the table of releases.
-    pub(crate) builds: BTreeSet<u32>,
-    /// A Windows pod gets no address here unless its `nodeSelector` names the OS.
-    pub(crate) is_eks: bool,
-    linux_taints: BTreeSet<Taint>,
-    windows_taints: BTreeSet<Taint>,
+    pub(crate) addresses: Addresses,
+    /// Those that say no more than that a node is Windows.
+    pub(crate) windows_taints: BTreeSet<Taint>,
+}
+
+/// How a Windows pod comes by its IP address.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Addresses {
+    /// As any pod does.
+    #[default]
+    Free,
+    /// By a request for [`ADDRESS`], which EKS adds to the pods whose `nodeSelector` names the OS.
+    Requested,
+    /// The cluster is EKS, and has no Windows node to show whether it uses that.
+    LikelyRequested,
 }
 
 impl Facts {
     pub(crate) fn of(nodes: &[Node]) -> Self {
-        let mut facts = Self::default();
-        let mut has_windows = false;
-        for node in nodes {
-            facts.is_eks |= node.is_on_eks;
-            let taints = node.taints.iter().filter(|taint| OS_TAINT_KEYS.contains(&taint.key.as_str()));
-            if node.labels.get(OS_LABEL).is_some_and(|os| os == "windows") {
-                has_windows = true;
-                facts.windows_taints.extend(taints.cloned());
-                let label = node.labels.get(BUILD_LABEL).and_then(|text| WindowsVersion::from_os_version(text));
-                facts.builds.extend(label.map(|version| version.build));
-            } else {
-                // A value such as `bottlerocket` sets one Linux pool apart from the others.
-                facts.linux_taints.extend(taints.filter(|taint| taint.value.eq_ignore_ascii_case("linux")).cloned());
-            }
-        }
-        if !has_windows {
-            let usual = |key: &str| Taint { key: key.into(), value: "windows".into(), effect: "NoSchedule".into() };
-            facts.windows_taints.extend(USUAL_WINDOWS_KEYS.map(usual));
-        }
-        facts
-    }
+        let windows: Vec<&Node> = nodes.iter().filter(|node| node.is_windows() && !node.is_at_zero()).collect();
+        let resources = || windows.iter().filter_map(|node| node.resources.as_ref());
+        let addresses = if resources().any(|names| names.contains(ADDRESS)) {
+            Addresses::Requested
+        } else if resources().next().is_none() && nodes.iter().any(|node| node.is_on_eks) {
+            Addresses::LikelyRequested
+        } else {
+            Addresses::Free
+        };
 
-    pub(crate) fn taints_of(&self, os: &str) -> &BTreeSet<Taint> {
-        if os == "windows" { &self.windows_taints } else { &self.linux_taints }
+        let taints = windows.iter().flat_map(|node| &node.taints);
+        let mut windows_taints: BTreeSet<Taint> = taints.filter(|taint| taint.names_windows()).cloned().collect();
+        if windows.is_empty() {
+            let usual = |key: &str| Taint { key: key.into(), value: "windows".into(), effect: "NoSchedule".into() };
+            windows_taints.extend(USUAL_WINDOWS_KEYS.map(usual));
+        }
+        Self { addresses, windows_taints }
     }
 }

@@ -1,14 +1,18 @@
 //! Nodes, grouped into pools.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::facts::Facts;
 use super::placement::Placement;
-use super::scheduler::{Landing, Scheduler};
+use super::scheduler::Scheduler;
+use super::usual;
 use crate::host::{Host, Isolation, Pool, Runtime, System};
 use crate::kube::{Node, NodeList};
 use crate::report::{Finding, Outcome};
+
+/// The index of each pool that a pod can land in, with one node there that admits it.
+pub(crate) type Landing<'a> = BTreeMap<usize, &'a Node>;
 
 /// A set of nodes, grouped into pools.
 #[derive(Debug, Clone)]
@@ -17,6 +21,8 @@ pub struct Fleet {
     /// The index in `pools` of each node's pool.
     pool_of: Vec<usize>,
     pools: Vec<Arc<Pool>>,
+    /// The indexes of the nodes that lack a label of their platform.
+    unlabelled: Vec<usize>,
     scheduler: Arc<Scheduler>,
     facts: Facts,
     /// What was listed with the nodes and is none, in words.
@@ -43,6 +49,7 @@ impl Fleet {
         let scheduler = Arc::new(Scheduler::new(&nodes));
         let facts = Facts::of(&nodes);
         Self {
+            unlabelled: (0..nodes.len()).filter(|index| nodes[*index].is_unlabelled()).collect(),
             nodes,
             pool_of,
             pools: pools.into_iter().map(Arc::new).collect(),
@@ -55,6 +62,11 @@ impl Fleet {
     /// A pool for each of `hosts`. With none, an image is judged on the platforms that it was built for.
     pub fn of_hosts(hosts: impl IntoIterator<Item = Host>) -> Self {
         Self::new(hosts.into_iter().map(Node::from_host).collect())
+    }
+
+    /// Stands in for a cluster of which nothing is known.
+    pub(crate) fn of_usual_hosts() -> Self {
+        Self { facts: Facts::of(&[]), ..Self::of_hosts(usual::hosts()) }
     }
 
     /// A fleet of `hosts` and listed nodes, with a runtime and an isolation that were chosen for all of them.
@@ -88,8 +100,47 @@ impl Fleet {
         Self { passed_over, ..Self::new(hosts.into_iter().map(Node::from_host).chain(nodes).collect()) }
     }
 
+    /// Where the scheduler may put a pod.
     pub(crate) fn landing(&self, placement: &Placement) -> Landing<'_> {
-        self.scheduler.landing(&self.nodes, &self.pool_of, placement)
+        self.by_pool(self.scheduler.admitting(&self.nodes, placement))
+    }
+
+    /// The same, unless taints alone keep the pod off every node. Another webhook may then add the toleration, as
+    /// GKE's does, so it is the nodes that the pod selects.
+    pub(crate) fn reach(&self, placement: &Placement) -> Landing<'_> {
+        self.by_pool(self.reached(placement))
+    }
+
+    /// As [`Self::reach`], with one node for each mix of platform labels and taints in a pool.
+    pub(crate) fn nodes_in_reach(&self, placement: &Placement) -> Vec<&Node> {
+        self.reached(placement).into_iter().map(|index| &self.nodes[index]).collect()
+    }
+
+    /// One node of each kind that the pod selects, whatever its taints.
+    pub(crate) fn nodes_selected_by(&self, placement: &Placement) -> Vec<&Node> {
+        self.nodes_in_reach(&placement.despite_taints())
+    }
+
+    fn reached(&self, placement: &Placement) -> Vec<usize> {
+        let admitting = self.scheduler.admitting(&self.nodes, placement);
+        if admitting.is_empty() {
+            self.scheduler.admitting(&self.nodes, &placement.despite_taints())
+        } else {
+            admitting
+        }
+    }
+
+    fn by_pool(&self, indexes: Vec<usize>) -> Landing<'_> {
+        indexes.into_iter().rev().map(|index| (self.pool_of[index], &self.nodes[index])).collect()
+    }
+
+    pub(crate) fn unlabelled_nodes(&self) -> impl Iterator<Item = &Node> {
+        self.unlabelled.iter().map(|index| &self.nodes[*index])
+    }
+
+    /// The index of the pool that has the node `name`.
+    pub(crate) fn pool_of_node(&self, name: &str) -> Option<usize> {
+        Some(self.pool_of[self.scheduler.position(&self.nodes, name)?])
     }
 
     pub(crate) fn facts(&self) -> &Facts {

@@ -5,16 +5,35 @@ use crate::host::{Host, RELEASES};
 pub(crate) const OS_LABEL: &str = "kubernetes.io/os";
 pub(crate) const ARCH_LABEL: &str = "kubernetes.io/arch";
 pub(crate) const BUILD_LABEL: &str = "node.kubernetes.io/windows-build";
+pub(crate) const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
+/// The kubelet still sets it too, and a virtual node may have it alone.
+pub(super) const BETA_OS_LABEL: &str = "beta.kubernetes.io/os";
+const BETA_ARCH_LABEL: &str = "beta.kubernetes.io/arch";
+pub(super) const PLATFORM_LABELS: [&str; 3] = [OS_LABEL, ARCH_LABEL, BUILD_LABEL];
 /// No label, but a field that affinity can match in the same way.
 pub(crate) const NAME_FIELD: &str = "metadata.name";
 
 /// What the kubelet sets on a node like `host`.
 pub(super) fn platform_labels(host: &Host) -> Vec<(&'static str, String)> {
-    let mut labels = vec![(OS_LABEL, host.os().to_owned()), (ARCH_LABEL, host.cpu.architecture().to_owned())];
+    let mut labels = Vec::from([OS_LABEL, BETA_OS_LABEL].map(|key| (key, host.os().to_owned())));
+    labels.extend([ARCH_LABEL, BETA_ARCH_LABEL].map(|key| (key, host.cpu.architecture().to_owned())));
     if let Some(windows) = host.windows() {
         labels.push((BUILD_LABEL, format!("10.0.{}", windows.version.build)));
     }
     labels
+}
+
+/// Whether nodes of any platform come to have a label's values: a zone, a kind of capacity, or what Karpenter manages.
+pub(super) fn spans_platforms(key: &str) -> bool {
+    let key = key.to_ascii_lowercase();
+    ["topology.", "failure-domain.", "karpenter."].iter().any(|start| key.starts_with(start))
+        || ["zone", "region", "capacitytype", "spot", "priority"].iter().any(|end| key.ends_with(end))
+}
+
+/// Whether a label names one pool or one node, as `agentpool` and `eks.amazonaws.com/nodegroup` do.
+pub(super) fn names_a_pool(key: &str) -> bool {
+    let is_named = matches!(key, HOSTNAME_LABEL | NAME_FIELD) || key.ends_with("pool") || key.ends_with("group");
+    is_named && !spans_platforms(key)
 }
 
 /// Whether a label is about the node's system, as the clouds' `os-sku`, `node-image-version` and

@@ -6,10 +6,13 @@ pub(super) mod labels;
 mod list;
 mod node;
 pub(super) mod placement;
-pub(super) mod scheduler;
+pub(super) mod resources;
+mod scheduler;
 mod table;
 pub(super) mod taint;
+pub(super) mod usual;
 
 pub use fleet::Fleet;
+pub(super) use fleet::Landing;
 pub use list::NodeList;
 pub use node::Node;

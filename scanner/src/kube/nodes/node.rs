@@ -1,13 +1,13 @@
 //! A node, and what it runs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use serde_json::Value;
 
-use super::labels;
-use super::labels::{ARCH_LABEL, BUILD_LABEL, NAME_FIELD, OS_LABEL};
+use super::labels::{ARCH_LABEL, BETA_OS_LABEL, BUILD_LABEL, NAME_FIELD, OS_LABEL};
 use super::taint::Taint;
+use super::{labels, resources};
 use crate::host::{Cpu, Host, Isolation, System, WindowsVersion};
 use crate::text::excerpt;
 use crate::yaml::{items, scalar, string_map};
@@ -52,10 +52,14 @@ pub struct Node {
     pub host: Result<Host, String>,
     /// The addresses that it pulls from.
     pub addresses: Vec<IpAddr>,
+    /// It is known even where the host is not.
+    pub(crate) os: String,
     pub(crate) labels: BTreeMap<String, String>,
     /// False for a node from a table or from `--host`, which may have any label beyond the platform's.
     pub(super) has_all_labels: bool,
     pub(crate) taints: Vec<Taint>,
+    /// Its extended resources, if they are known.
+    pub(super) resources: Option<BTreeSet<String>>,
     pub(super) is_on_eks: bool,
     /// What was taken for granted in `host`, in words.
     pub(crate) assumptions: Vec<String>,
@@ -71,6 +75,8 @@ pub(super) struct Reported {
     pub(crate) kernel: String,
     pub(super) os_image: String,
     pub(super) runtime: String,
+    /// The node is as the API server has it, and nobody has trimmed it.
+    pub(super) is_as_stored: bool,
 }
 
 impl Node {
@@ -86,37 +92,50 @@ impl Node {
     pub fn from_host(host: Host) -> Self {
         Self {
             name: String::new(),
+            os: host.os().into(),
             labels: labels::platform_labels(&host).into_iter().map(|(key, value)| (key.to_owned(), value)).collect(),
             host: Ok(host),
             addresses: Vec::new(),
             has_all_labels: false,
             taints: Vec::new(),
+            resources: None,
             is_on_eks: false,
             assumptions: Vec::new(),
             images: Vec::new(),
         }
     }
 
+    /// A node that stands for a cluster's pool of `host`, which is scaled to zero. It has only its platform's labels.
+    pub fn at_zero(host: Host) -> Self {
+        Self { has_all_labels: true, ..Self::from_host(host) }
+    }
+
     pub(super) fn new(name: String, reported: &Reported, mut labels: BTreeMap<String, String>) -> Self {
-        let has_all_labels = !labels.is_empty();
+        // Nobody types the beta label into a list, so with it the labels are a real node's too.
+        let is_real = reported.is_as_stored || labels.contains_key(BETA_OS_LABEL);
+        let has_all_labels = is_real || !labels.is_empty();
         let mut evidence = Evidence { reported, labels: &labels, assumptions: Vec::new() };
-        let host = evidence.host();
-        // The kubelet sets these on every node, so a saved list that lacks them has only left them out.
-        let usual_labels = match &host {
-            Ok(host) => labels::platform_labels(host),
-            Err(_) => vec![(OS_LABEL, evidence.os())],
-        };
+        let (os, host) = (evidence.os(), evidence.host());
         let assumptions = evidence.assumptions;
-        for (key, value) in usual_labels {
-            labels.entry(key.into()).or_insert(value);
+        // The kubelet sets these, so a trimmed list has only left them out. A virtual node really lacks some.
+        if !is_real {
+            let usual_labels = match &host {
+                Ok(host) => labels::platform_labels(host),
+                Err(_) => vec![(OS_LABEL, os.clone()), (BETA_OS_LABEL, os.clone())],
+            };
+            for (key, value) in usual_labels {
+                labels.entry(key.into()).or_insert(value);
+            }
         }
         Self {
             name,
+            os,
             host,
             addresses: Vec::new(),
             labels,
             has_all_labels,
             taints: Vec::new(),
+            resources: None,
             is_on_eks: false,
             assumptions,
             images: Vec::new(),
@@ -131,12 +150,14 @@ impl Node {
             kernel: field("kernelVersion"),
             os_image: field("osImage"),
             runtime: field("containerRuntimeVersion"),
+            is_as_stored: !object["metadata"]["resourceVersion"].is_null(),
         };
         let addresses =
             items(&object["status"]["addresses"]).iter().filter_map(|entry| entry["address"].as_str()?.parse().ok());
         Self {
             addresses: addresses.collect(),
             taints: items(&object["spec"]["taints"]).iter().filter_map(Taint::lasting).collect(),
+            resources: resources::offered(object),
             is_on_eks: is_on_eks(object),
             ..Self::new(scalar(&object["metadata"]["name"]), &reported, string_map(&object["metadata"]["labels"]))
         }
@@ -146,6 +167,38 @@ impl Node {
     pub(crate) fn with_images(object: &Value) -> Self {
         let images = items(&object["status"]["images"]).iter().filter_map(fixed_name).collect();
         Self { images, ..Self::from_object(object) }
+    }
+
+    pub(crate) fn is_windows(&self) -> bool {
+        self.os == "windows"
+    }
+
+    pub(crate) fn is_at_zero(&self) -> bool {
+        self.name.is_empty() && self.has_all_labels
+    }
+
+    pub(crate) fn label(&self, key: &str) -> Option<&str> {
+        self.labels.get(key).map(String::as_str)
+    }
+
+    /// Whether it lacks one of the labels that tell its platform.
+    pub(super) fn is_unlabelled(&self) -> bool {
+        let lacks = |key| self.label(key).is_none();
+        lacks(OS_LABEL) || lacks(ARCH_LABEL) || (self.is_windows() && lacks(BUILD_LABEL))
+    }
+
+    /// Its host, unless that rests on a guess at what a real node keeps to itself.
+    pub(crate) fn sure_host(&self) -> Option<&Host> {
+        self.host.as_ref().ok().filter(|_| self.label(ARCH_LABEL).is_some() || self.assumptions.is_empty())
+    }
+
+    pub(super) fn may_offer(&self, resource: &str) -> bool {
+        match &self.resources {
+            Some(offered) => offered.contains(resource),
+            None if resource == resources::ADDRESS => self.is_windows(),
+            // A pool is declared for its platform, which says nothing of GPUs.
+            None => !self.is_at_zero(),
+        }
     }
 
     pub(crate) fn windows_build(&self) -> Option<u32> {
@@ -184,12 +237,9 @@ fn fixed_name(image: &Value) -> Option<String> {
     names().find(|name| name.contains('@')).or(names().find(has_whole_version)).map(str::to_owned)
 }
 
-/// A Windows node there offers addresses as a resource. A Linux node tells by its version or its labels.
 fn is_on_eks(object: &Value) -> bool {
-    let status = &object["status"];
     let mut labels = object["metadata"]["labels"].as_object().into_iter().flatten();
-    ["capacity", "allocatable"].iter().any(|list| !status[list]["vpc.amazonaws.com/PrivateIPv4Address"].is_null())
-        || scalar(&status["nodeInfo"]["kubeletVersion"]).contains("-eks-")
+    scalar(&object["status"]["nodeInfo"]["kubeletVersion"]).contains("-eks-")
         || labels.any(|(key, _)| key.starts_with("eks.amazonaws.com/"))
 }
 
@@ -229,7 +279,7 @@ impl Evidence<'_> {
     }
 
     fn os(&self) -> String {
-        if let Some(os) = self.stated(&self.reported.os, OS_LABEL) {
+        if let Some(os) = self.stated(&self.reported.os, OS_LABEL).or_else(|| self.stated("", BETA_OS_LABEL)) {
             return os;
         }
         let looks_like_windows = self.reported.os_image.to_ascii_lowercase().contains("windows")

@@ -4,11 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::labels;
-use super::labels::{ARCH_LABEL, BUILD_LABEL, NAME_FIELD, OS_LABEL};
+use super::labels::{BUILD_LABEL, NAME_FIELD, OS_LABEL, PLATFORM_LABELS};
 use super::taint::{Taint, Toleration};
+use super::{labels, resources};
 use crate::kube::Node;
-use crate::rules::NodeKind;
 use crate::yaml::{items, scalar, string_map};
 
 /// One condition on a node's label or name.
@@ -53,14 +52,8 @@ impl Requirement {
         self.key.strip_prefix("beta.").unwrap_or(&self.key)
     }
 
-    /// A node of any kind may have any label beyond the platform's.
-    fn may_hold_for(&self, kind: &NodeKind) -> bool {
-        match self.label() {
-            OS_LABEL => self.holds_for(Some(&kind.os().to_owned())),
-            ARCH_LABEL => self.holds_for(Some(&kind.architecture)),
-            BUILD_LABEL => self.holds_for(kind.build.map(|build| format!("10.0.{build}")).as_ref()),
-            _ => true,
-        }
+    fn is_on_platform(&self) -> bool {
+        PLATFORM_LABELS.contains(&self.label())
     }
 
     fn holds_for(&self, value: Option<&String>) -> bool {
@@ -82,8 +75,7 @@ impl Requirement {
         if self.key == NAME_FIELD {
             return if node.name.is_empty() { None } else { Some(&node.name) };
         }
-        // The kubelet still sets the old beta labels too, and a saved list may leave them out.
-        node.labels.get(&self.key).or_else(|| node.labels.get(self.key.strip_prefix("beta.")?))
+        node.labels.get(&self.key)
     }
 
     /// For a node whose value of this label is not known. It may be any, unless it would name another Windows release.
@@ -104,9 +96,14 @@ pub(crate) struct Placement {
     /// One of these must hold, if there are any.
     pub(crate) affinity: Vec<Term>,
     tolerations: Vec<Toleration>,
+    /// The extended resources that its containers ask for.
+    pub(crate) resources: BTreeSet<String>,
     /// Naming a node goes around the scheduler.
     pub(crate) node_name: Option<String>,
 }
+
+#[derive(PartialEq, Eq, Hash)]
+pub(crate) struct Unbound<'a>(&'a Term, &'a [Term], &'a [Toleration], &'a BTreeSet<String>);
 
 impl Placement {
     /// Reads a pod's spec, or a RuntimeClass's `scheduling`, which has the same fields.
@@ -120,6 +117,7 @@ impl Placement {
             selector: selector.map(|(key, value)| Requirement::new(&key, "In", [value])).collect(),
             affinity: items(&required["nodeSelectorTerms"]).iter().map(term).collect(),
             tolerations: items(&spec["tolerations"]).iter().map(Toleration::of).collect(),
+            resources: resources::requested(spec),
             node_name: spec["nodeName"].as_str().filter(|name| !name.is_empty()).map(str::to_owned),
         }
     }
@@ -146,6 +144,15 @@ impl Placement {
         narrowed
     }
 
+    pub(super) fn despite_taints(&self) -> Self {
+        Self { tolerations: vec![Toleration::of_any_taint()], ..self.clone() }
+    }
+
+    /// All but the `nodeName`, to compare pods by.
+    pub(crate) fn unbound(&self) -> Unbound<'_> {
+        Unbound(&self.selector, &self.affinity, &self.tolerations, &self.resources)
+    }
+
     /// Whether it has all that `template` states. Admission adds to a pod's constraints, and takes none away.
     pub(crate) fn includes(&self, template: &Self) -> bool {
         let is_kept = |term: &Term| self.affinity.iter().any(|own| term.iter().all(|part| own.contains(part)));
@@ -154,16 +161,38 @@ impl Placement {
             && template.affinity.iter().all(is_kept)
     }
 
-    pub(super) fn admits(&self, node: &Node) -> bool {
+    pub(crate) fn admits(&self, node: &Node) -> bool {
         if let Some(name) = &self.node_name {
-            return node.name == *name || node.name.is_empty();
+            return node.name == *name || (node.name.is_empty() && !node.is_at_zero());
         }
-        self.holds(|requirement| requirement.holds_on(node)) && node.taints.iter().all(|taint| self.tolerates(taint))
+        self.holds(|requirement| requirement.holds_on(node))
+            && self.untolerated(node).is_none()
+            && self.resources.iter().all(|resource| node.may_offer(resource))
     }
 
-    /// Whether some node of this kind could be admitted.
-    pub(crate) fn may_admit(&self, kind: &NodeKind) -> bool {
-        self.holds(|requirement| requirement.may_hold_for(kind))
+    /// Whether a node with the platform of `node` could be admitted, given the right other labels.
+    pub(crate) fn may_admit_platform(&self, node: &Node) -> bool {
+        self.holds(|requirement| !requirement.is_on_platform() || requirement.holds_on(node))
+    }
+
+    /// Whether it asks for particular nodes, so that a new node of another platform would not do.
+    pub(crate) fn picks_nodes(&self) -> bool {
+        self.always_requires(|part| !part.is_on_platform() && !labels::spans_platforms(&part.key))
+    }
+
+    pub(crate) fn names_a_pool(&self) -> bool {
+        self.always_requires(|part| labels::names_a_pool(&part.key))
+    }
+
+    /// Whether each way to be admitted needs a value of some label that `is_meant`.
+    fn always_requires(&self, is_meant: impl Fn(&Requirement) -> bool) -> bool {
+        let has_one = |term: &Term| term.iter().any(|part| part.operator == "In" && is_meant(part));
+        has_one(&self.selector) || (!self.affinity.is_empty() && self.affinity.iter().all(has_one))
+    }
+
+    /// The first taint of `node` that keeps the pod off it.
+    pub(crate) fn untolerated<'a>(&self, node: &'a Node) -> Option<&'a Taint> {
+        node.taints.iter().find(|taint| self.node_name.is_none() && !self.tolerates(taint))
     }
 
     fn holds(&self, is_met: impl Fn(&Requirement) -> bool) -> bool {
@@ -176,9 +205,9 @@ impl Placement {
         self.tolerations.iter().any(|toleration| toleration.tolerates(taint))
     }
 
-    /// Whether the `nodeSelector` has this label.
-    pub(crate) fn selects(&self, label: &str) -> bool {
-        self.selector.iter().any(|requirement| requirement.label() == label)
+    /// Whether the `nodeSelector` names an OS.
+    pub(crate) fn selects_os(&self) -> bool {
+        self.selector.iter().any(|requirement| requirement.label() == OS_LABEL)
     }
 
     /// The values that these constraints name for one label.

@@ -1,95 +1,97 @@
 //! Finds where pods can land without comparing every pod with every node.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::labels::NAME_FIELD;
+use super::labels::{NAME_FIELD, PLATFORM_LABELS};
 use super::placement::Placement;
 use crate::kube::Node;
 
 /// Pods choose the labels that they ask about, so there is no end to the sets.
 const MAX_SAMPLE_SETS: usize = 256;
 
-/// The index of each pool that a pod can land in, with one node there that admits it.
-pub(crate) type Landing<'a> = BTreeMap<usize, &'a Node>;
-
-/// An index of one list of nodes.
+/// An index of one list of nodes, which it knows by their positions there.
 #[derive(Debug)]
 pub(super) struct Scheduler {
     /// The nodes that have each label, by its hash. A collision only adds candidates.
     by_label: HashMap<u64, Vec<usize>>,
     hasher: RandomState,
-    /// For each set of labels that pods ask about, one node of each kind that those labels can tell apart.
+    /// A number for each node, which it shares with those of the same host, platform labels, taints and resources.
+    kind_of: Vec<usize>,
+    /// For each set of labels that pods ask about, one node of each kind and each mix of those labels.
     samples: Mutex<HashMap<BTreeSet<String>, Arc<[usize]>>>,
     has_all_labels: bool,
 }
 
 impl Scheduler {
-    pub(crate) fn new(nodes: &[Node]) -> Self {
+    pub(super) fn new(nodes: &[Node]) -> Self {
         let hasher = RandomState::new();
         let mut by_label: HashMap<u64, Vec<usize>> = HashMap::new();
+        let mut kinds = HashMap::new();
+        let mut kind_of = Vec::new();
         for (index, node) in nodes.iter().enumerate() {
             for label in node.labels_and_name() {
                 by_label.entry(hasher.hash_one(label)).or_default().push(index);
             }
+            let labels = (PLATFORM_LABELS.map(|key| node.label(key)), node.has_all_labels);
+            let kind = (&node.host, labels, &node.taints, &node.resources, node.name.is_empty());
+            kind_of.push(*kinds.entry(kind).or_insert(index));
         }
         let has_all_labels = nodes.iter().all(|node| node.has_all_labels);
-        Self { by_label, hasher, samples: Mutex::default(), has_all_labels }
+        Self { by_label, hasher, kind_of, samples: Mutex::default(), has_all_labels }
     }
 
-    /// `nodes` are those that it was made from, and `pool_of` has the pool of each.
-    pub(crate) fn landing<'a>(&self, nodes: &'a [Node], pool_of: &[usize], placement: &Placement) -> Landing<'a> {
+    /// One node of each kind that admits `placement`. `nodes` are those that it was made from.
+    pub(super) fn admitting(&self, nodes: &[Node], placement: &Placement) -> Vec<usize> {
         let admitted = |candidates: &[usize]| {
-            let mut landing = Landing::new();
+            let mut kinds = HashSet::new();
+            let mut found = Vec::new();
             for &index in candidates {
-                if !landing.contains_key(&pool_of[index]) && placement.admits(&nodes[index]) {
-                    landing.insert(pool_of[index], &nodes[index]);
+                if !kinds.contains(&self.kind_of[index]) && placement.admits(&nodes[index]) {
+                    kinds.insert(self.kind_of[index]);
+                    found.push(index);
                 }
             }
-            landing
+            found
         };
-        let holders_of = |label: (&str, &str)| self.by_label.get(&self.hasher.hash_one(label));
-        if let Some(named) = placement.node_name.as_deref().and_then(|name| holders_of((NAME_FIELD, name))) {
-            return admitted(named);
+        if let Some(named) = placement.node_name.as_deref().and_then(|name| self.position(nodes, name)) {
+            return vec![named];
         }
-        let samples = self.samples(nodes, pool_of, placement.keys());
-        // A node can match a beta label without holding it, by the label that has replaced it.
-        let fixed_labels = placement.fixed_labels().into_iter().filter(|(key, _)| !key.starts_with("beta."));
-        match fixed_labels.filter_map(holders_of).min_by_key(|holders| holders.len()) {
+        let samples = self.samples(nodes, placement.keys());
+        let holders = placement.fixed_labels().into_iter().map(|label| self.holders_of(label));
+        match holders.min_by_key(|holders| holders.len()) {
             // The holders of a label are all the candidates only where every node's labels are known.
             Some(rarest) if self.has_all_labels && rarest.len() < samples.len() => admitted(rarest),
             _ => admitted(&samples),
         }
     }
 
-    fn samples(&self, nodes: &[Node], pool_of: &[usize], keys: BTreeSet<String>) -> Arc<[usize]> {
-        let known = || self.samples.lock();
-        if let Some(samples) = known().get(&keys) {
+    pub(super) fn position(&self, nodes: &[Node], name: &str) -> Option<usize> {
+        self.holders_of((NAME_FIELD, name)).iter().copied().find(|index| nodes[*index].name == name)
+    }
+
+    fn holders_of(&self, label: (&str, &str)) -> &[usize] {
+        self.by_label.get(&self.hasher.hash_one(label)).map_or(&[], Vec::as_slice)
+    }
+
+    fn samples(&self, nodes: &[Node], keys: BTreeSet<String>) -> Arc<[usize]> {
+        if let Some(samples) = self.samples.lock().get(&keys) {
             return Arc::clone(samples);
         }
-        let samples: Arc<[usize]> = one_of_each_kind(nodes, pool_of, &keys).into();
-        let mut known = known();
+        let mut seen = HashSet::new();
+        let is_first_of_its_kind = |index: &usize| {
+            let labels: Vec<_> = nodes[*index].labels_and_name().filter(|(key, _)| keys.contains(*key)).collect();
+            seen.insert((self.kind_of[*index], labels))
+        };
+        let samples: Arc<[usize]> = (0..nodes.len()).filter(is_first_of_its_kind).collect();
+        let mut known = self.samples.lock();
         if known.len() >= MAX_SAMPLE_SETS {
             known.clear();
         }
         known.insert(keys, Arc::clone(&samples));
         samples
     }
-}
-
-fn one_of_each_kind(nodes: &[Node], pool_of: &[usize], keys: &BTreeSet<String>) -> Vec<usize> {
-    let asked: HashSet<&str> = keys.iter().flat_map(|key| [key, key.strip_prefix("beta.").unwrap_or(key)]).collect();
-    let mut kinds = HashSet::new();
-    let mut samples = Vec::new();
-    for (index, node) in nodes.iter().enumerate() {
-        let labels: Vec<_> = node.labels_and_name().filter(|(key, _)| asked.contains(key)).collect();
-        let is_new_kind = kinds.insert((pool_of[index], labels, &node.taints, node.has_all_labels));
-        if is_new_kind {
-            samples.push(index);
-        }
-    }
-    samples
 }

@@ -1,5 +1,7 @@
 //! Taints, and the tolerations that match them.
 
+use std::fmt;
+
 use serde_json::Value;
 
 use crate::yaml::scalar;
@@ -27,6 +29,11 @@ const PASSING_KEYS: [&str; 17] = [
 /// These begin like the first above, and are how Windows pools are set apart.
 const LASTING_KEYS: [&str; 2] = ["node.kubernetes.io/os", "node.kubernetes.io/windows-build"];
 
+/// Taints with these keys set an OS apart. Any other may fence off GPUs, spot nodes or a tenant.
+const OS_KEYS: [&str; 3] = ["node.kubernetes.io/os", "kubernetes.io/os", "os"];
+/// GKE puts these on its Windows and Arm nodes.
+const GKE_KEYS: [&str; 2] = ["node.kubernetes.io/os", "kubernetes.io/arch"];
+
 /// A taint that keeps pods off a node.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Taint {
@@ -43,6 +50,22 @@ impl Taint {
         if taint.effect == "PreferNoSchedule" || taint.is_passing() { None } else { Some(taint) }
     }
 
+    pub(crate) fn is_about_os(&self) -> bool {
+        OS_KEYS.contains(&self.key.as_str())
+    }
+
+    /// Whether it says no more than that the node is Windows, as `os=windows` and `os=Win2019` do.
+    pub(crate) fn names_windows(&self) -> bool {
+        let value = self.value.to_ascii_lowercase();
+        let name = value.trim_end_matches(|c: char| c.is_ascii_digit() || matches!(c, '-' | '_' | '.'));
+        self.is_about_os() && self.effect == "NoSchedule" && matches!(name, "windows" | "win")
+    }
+
+    /// Whether GKE itself adds the toleration to a pod that selects such nodes.
+    pub(crate) fn is_tolerated_by_gke(&self) -> bool {
+        GKE_KEYS.contains(&self.key.as_str()) && self.effect == "NoSchedule"
+    }
+
     fn is_passing(&self) -> bool {
         let key = self.key.as_str();
         if LASTING_KEYS.contains(&key) {
@@ -52,6 +75,14 @@ impl Taint {
         let awaits_a_plugin = key.ends_with("not-ready") || key.ends_with("/uninitialized");
         let is_being_replaced_by_eks = key == "eks.amazonaws.com/nodegroup" && self.value == "unschedulable";
         awaits_a_plugin || is_being_replaced_by_eks || PASSING_KEYS.iter().any(|start| key.starts_with(start))
+    }
+}
+
+/// As `kubectl taint` takes it.
+impl fmt::Display for Taint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let equals = if self.value.is_empty() { "" } else { "=" };
+        write!(f, "{}{equals}{}:{}", self.key, self.value, self.effect)
     }
 }
 
@@ -88,6 +119,10 @@ impl Toleration {
         }
     }
 
+    pub(super) fn of_any_taint() -> Self {
+        Self { key: String::new(), operator: Operator::Exists, value: String::new(), effect: String::new() }
+    }
+
     pub(super) fn of_taint(taint: &Taint) -> Self {
         let Taint { key, value, effect } = taint.clone();
         Self { key, operator: Operator::Equal, value, effect }
@@ -115,6 +150,23 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn only_a_plain_no_schedule_taint_for_windows_names_it() {
+        for (key, value, effect, expected) in [
+            ("os", "windows", "NoSchedule", true),
+            ("node.kubernetes.io/os", "Win2019", "NoSchedule", true),
+            ("kubernetes.io/os", "windows-2022", "NoSchedule", true),
+            ("os", "windows", "NoExecute", false),
+            ("os", "patching", "NoSchedule", false),
+            ("os", "windows-patching", "NoSchedule", false),
+            ("os", "", "NoSchedule", false),
+            ("team", "windows", "NoSchedule", false),
+        ] {
+            let taint = Taint { key: key.into(), value: value.into(), effect: effect.into() };
+            assert_eq!(taint.names_windows(), expected, "{taint}");
+        }
+    }
 
     #[test]
     fn numeric_tolerations_compare_the_taints_value_with_their_own() {

@@ -3,8 +3,9 @@
 use serde_json::{Value, json};
 
 use super::review::Reviewer;
-use super::template::{self, Record, field};
-use super::{Intent, Review};
+use super::{Intent, Review, Tolerations};
+use crate::kube::narrowing::Narrowing;
+use crate::kube::template::{self, field};
 use crate::kube::workloads::pod::Spec;
 use crate::kube::workloads::{Pod, shapes};
 use crate::kube::{Fleet, ImageKey, Images, Workloads};
@@ -26,16 +27,20 @@ impl Candidate {
         let path = shapes::template_path(&object)?;
         let namespace = scalar(&object["metadata"]["namespace"]);
         let template = field(&mut object, path);
-        let earlier = Record::read(template).unwrap_or_default();
-        template::remove(&mut template["spec"], &earlier.narrowing);
-
-        let pod = Pod::unnamed(&namespace, Spec::of(&template["spec"]).into());
-        let mut reviewer = Reviewer::new(&pod, context);
-        // An earlier patch still holds while the pod has all the images that it was made for, whatever else it has got.
-        if earlier.images.iter().all(|name| reviewer.keys.iter().any(|key| key.image == *name)) {
-            reviewer.kept = earlier;
+        let earlier = template::recorded(template);
+        if let Some(earlier) = &earlier {
+            template::remove(&mut template["spec"], earlier);
         }
+        let mut reviewer = Reviewer::new(&Pod::unnamed(&namespace, Spec::of(&template["spec"]).into()), context);
+        reviewer.earlier = earlier;
         Some(Self { object, path, reviewer })
+    }
+
+    /// Says whether its patch may hold tolerations. By default it may.
+    #[must_use]
+    pub fn with_tolerations(mut self, tolerations: Tolerations) -> Self {
+        self.reviewer.tolerations = tolerations;
+        self
     }
 
     /// Such as `Deployment web`.
@@ -43,12 +48,16 @@ impl Candidate {
         format!("{} {}", scalar(&self.object["kind"]), scalar(&self.object["metadata"]["name"]))
     }
 
-    /// The images that [`Self::review`] needs, with all their variants.
-    pub fn images(&self) -> &[ImageKey] {
-        &self.reviewer.keys
+    pub(crate) fn names_its_node(&self) -> bool {
+        !scalar(&at(&self.object, self.path)["spec"]["nodeName"]).is_empty()
     }
 
-    /// Works the patch out from the images. `fleet` is for the warning, and for the taints of each OS.
+    /// The images that [`Self::review`] needs.
+    pub fn images(&self) -> Vec<ImageKey> {
+        self.reviewer.keys()
+    }
+
+    /// Works out the least patch that keeps the pod off the nodes of `fleet` where it would fail.
     pub fn review(&self, images: &Images, fleet: &Fleet, intent: Intent) -> Review {
         self.reviewer.review(images, fleet, intent)
     }
@@ -57,15 +66,17 @@ impl Candidate {
     pub fn patched(&self, review: &Review) -> Value {
         let mut object = self.object.clone();
         let template = field(&mut object, self.path);
-        template::add(&mut template["spec"], &review.record.narrowing);
-        review.record.write(template);
+        template::add(&mut template["spec"], &review.narrowing);
+        template::record(template, &review.narrowing);
         object
     }
 
     /// The same patch for Kustomize and `kubectl patch`, if it adds anything. It has no annotation: what is written
     /// into a file is its author's choice from then on.
     pub fn merge_patch(&self, review: &Review) -> Option<Value> {
-        if !review.narrows() {
+        // A selector that is there from the start is enough for EKS.
+        let narrowing = Narrowing { requests_address: false, ..review.narrowing.clone() };
+        if narrowing.is_empty() {
             return None;
         }
         let mut patch = json!({"apiVersion": self.object["apiVersion"], "kind": self.object["kind"]});
@@ -75,7 +86,7 @@ impl Candidate {
             }
         }
         *field(field(&mut patch, self.path), &["spec"]) =
-            template::changed_fields(&at(&self.object, self.path)["spec"], &review.record.narrowing);
+            template::changed_fields(&at(&self.object, self.path)["spec"], &narrowing);
         Some(patch)
     }
 }

@@ -43,7 +43,7 @@ impl Manifests {
 
     /// Every image of those.
     pub fn images(&self) -> BTreeSet<ImageKey> {
-        self.candidates().iter().flat_map(Candidate::images).cloned().collect()
+        self.candidates().iter().flat_map(Candidate::images).collect()
     }
 
     /// The names of the other workloads, which keep their pod in a place of their own.

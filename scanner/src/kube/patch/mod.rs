@@ -1,16 +1,17 @@
-//! What to add to a pod so that it lands only where its images run.
+//! The least that keeps a pod off the nodes where it would fail.
 
 mod candidate;
+mod exclusions;
 mod manifests;
-mod narrowing;
 mod one_line;
+mod plan;
 mod review;
-mod template;
 mod warning;
 
 pub use candidate::Candidate;
 pub use manifests::{Manifests, Patch};
-pub(super) use review::Reviewer;
+pub use plan::Tolerations;
+pub(super) use plan::lacks_address;
 pub use review::{Intent, Prospect, Review};
-pub use template::ANNOTATION;
+pub(super) use review::{Reviewer, is_for_other_runtime};
 pub use warning::Warning;

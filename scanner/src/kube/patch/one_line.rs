@@ -2,11 +2,11 @@
 
 use serde_json::Value;
 
-use super::narrowing::Narrowing;
-use super::template::REQUIRED;
+use crate::kube::narrowing::Narrowing;
 use crate::kube::nodes::labels::NAME_FIELD;
 use crate::kube::nodes::placement::{Placement, Requirement};
 use crate::kube::nodes::taint::Taint;
+use crate::kube::template::REQUIRED;
 use crate::report::Remedy;
 
 /// Each field is given whole, so that it can replace what `own` has there, and is left out if it does not change.

@@ -1,15 +1,20 @@
 //! Where a pod should land, and what its author should hear. The webhook, patches and the audit's help all ask here.
 
-use super::narrowing::{Narrowing, Plan, plan};
-use super::template::Record;
+use super::plan::{Plan, Planner, Tolerations, lacks_address};
 use super::{Warning, one_line, warning};
 use crate::host::Host;
+use crate::kube::narrowing::Narrowing;
+use crate::kube::nodes::facts::Addresses;
 use crate::kube::nodes::placement::Placement;
 use crate::kube::workloads::Pod;
+use crate::kube::workloads::pod::Spec;
 use crate::kube::{Fleet, ImageKey, Images, PodSpec, Workloads};
-use crate::report::Remedy;
-use crate::rules::{NodeKind, Options, PodImages};
+use crate::report::{Container, Remedy};
+use crate::rules::{Image, Options, PodImages};
 use crate::{Error, ErrorKind};
+
+/// In all the images of one pod. A large real pod has a twentieth of this.
+const MAX_VARIANTS: usize = 4096;
 
 /// Whether the pod will get its patch.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -25,6 +30,8 @@ pub enum Intent {
 pub enum Prospect {
     /// Some kind of node that it may land on runs it.
     Runs,
+    /// It seems to fail wherever it may land. But it is pulled there, so an emulator or a wrong label may save it.
+    Doubtful,
     /// An image could not be read, or the node that it names is not known.
     Unknown,
     /// It runs nowhere that it may land, whichever nodes are added.
@@ -38,25 +45,42 @@ pub struct Review {
     pub prospect: Prospect,
     /// What is wrong, with the remedy.
     pub warning: Option<Warning>,
-    pub(super) record: Record,
+    pub(super) narrowing: Narrowing,
 }
 
 impl Review {
     fn unpatched(prospect: Prospect, warning: Option<Warning>) -> Self {
-        Self { prospect, warning, record: Record::default() }
+        Self { prospect, warning, narrowing: Narrowing::default() }
     }
 
-    /// Whether the patch adds any constraint.
+    /// Whether the patch adds anything.
     pub fn narrows(&self) -> bool {
-        self.record.narrowing != Narrowing::default()
+        !self.narrowing.is_empty()
     }
 }
 
 impl PodSpec {
     /// What placing a new pod with this spec in `namespace` would give. `context` has RuntimeClasses and ServiceAccounts.
-    pub fn review(&self, namespace: &str, context: &Workloads, images: &Images, fleet: &Fleet) -> Review {
-        Reviewer::new(&Pod::unnamed(namespace, self.spec.clone()), context).review(images, fleet, Intent::Place)
+    pub fn review(
+        &self,
+        namespace: &str,
+        context: &Workloads,
+        images: &Images,
+        fleet: &Fleet,
+        tolerations: Tolerations,
+    ) -> Review {
+        let reviewer = Reviewer::new(&Pod::unnamed(namespace, self.spec.clone()), context);
+        Reviewer { tolerations, ..reviewer }.review(images, fleet, Intent::Place)
     }
+}
+
+/// Whether the pod's RuntimeClass may run what the rules know nothing of: WebAssembly, as an image or as an artifact.
+pub(crate) fn is_for_other_runtime(spec: &Spec, image: &Result<Image, Error>) -> bool {
+    let is_foreign = match image {
+        Ok(image) => image.has_wasm_variant(),
+        Err(error) => error.kind() == ErrorKind::NotAnImage,
+    };
+    is_foreign && spec.runtime_class.is_some()
 }
 
 /// One pod, with what it gets from its RuntimeClass and its ServiceAccount.
@@ -65,134 +89,173 @@ pub(crate) struct Reviewer {
     pod: Pod,
     /// With its RuntimeClass's constraints.
     placement: Placement,
-    /// For its containers, and then for its image volumes.
-    pub(super) keys: Vec<ImageKey>,
+    /// Of the images that are pulled.
+    containers: Vec<ImageKey>,
+    volumes: Vec<ImageKey>,
     pub(crate) host_process: bool,
     is_under_hyper_v: bool,
-    /// What an earlier review added, if that still holds for lack of a better answer.
-    pub(super) kept: Record,
+    pub(super) tolerations: Tolerations,
+    /// What the webhook added, if it has been called for this pod before.
+    pub(super) earlier: Option<Narrowing>,
 }
 
 impl Reviewer {
     pub(crate) fn new(pod: &Pod, context: &Workloads) -> Self {
+        let keys = |list: &[Container]| {
+            let pulled = list.iter().filter(|container| !pod.spec.is_local(container));
+            pulled.map(|container| context.image_key(pod, container)).collect()
+        };
         Self {
-            pod: pod.clone(),
+            pod: Pod::unnamed(&pod.workload.namespace, pod.spec.clone()),
             placement: context.placement(pod),
-            keys: pod.spec.images().map(|container| context.image_key(pod, container)).collect(),
+            containers: keys(&pod.spec.containers),
+            volumes: keys(&pod.spec.volumes),
             host_process: pod.spec.host_process,
             is_under_hyper_v: context.is_under_hyper_v(pod),
-            kept: Record::default(),
+            tolerations: Tolerations::default(),
+            earlier: None,
         }
     }
 
-    pub(crate) fn review(&self, images: &Images, fleet: &Fleet, intent: Intent) -> Review {
-        let images = match self.pod_images(images) {
-            Ok(images) => images,
-            Err(warning) => {
-                return Review { prospect: Prospect::Unknown, warning: Some(warning), record: self.kept.clone() };
-            }
-        };
-        if self.placement.node_name.is_some() {
-            return self.review_on_its_node(&images, fleet);
+    pub(super) fn keys(&self) -> Vec<ImageKey> {
+        [&self.containers[..], &self.volumes].concat()
+    }
+
+    pub(super) fn review(&self, images: &Images, fleet: &Fleet, intent: Intent) -> Review {
+        let (images, unread) = self.pod_images(images);
+        if images.variants().count() > MAX_VARIANTS {
+            return Review::unpatched(Prospect::Unknown, Some(warning::too_varied()));
         }
-        match plan(&self.pod.spec, &self.placement, &images, fleet) {
-            Plan::TooVaried => Review::unpatched(Prospect::Unknown, Some(warning::too_varied())),
-            Plan::NoCommonPlatform => Review::unpatched(Prospect::Nowhere, Some(warning::no_common_platform(&images))),
-            Plan::Conflict { asked, allowed } => {
-                Review::unpatched(Prospect::Nowhere, Some(warning::conflict(&images, &asked, &allowed)))
+        let mut review = self.review_with(&self.placement, &images, fleet, intent);
+        let Some(unread) = unread else { return review };
+        match &self.earlier {
+            // Another webhook may have renamed an image to one that cannot be read. What it needed before still holds.
+            Some(kept) if !kept.is_empty() && *kept != review.narrowing => {
+                let further = self.review_with(&kept.applied_to(&self.placement), &images, fleet, intent);
+                review.narrowing = kept.clone().and(further.narrowing);
             }
-            Plan::Narrow(narrowing, allowed) => {
-                let mut warning = self.trouble_after(&narrowing, &allowed, &images, fleet);
+            _ if review.prospect == Prospect::Nowhere => return review,
+            _ => {}
+        }
+        Review { prospect: Prospect::Unknown, warning: Some(unread), ..review }
+    }
+
+    fn review_with(&self, own: &Placement, images: &PodImages<'_>, fleet: &Fleet, intent: Intent) -> Review {
+        if own.node_name.is_some() {
+            return self.review_on_its_node(images, fleet);
+        }
+        let (mut narrowing, warning) = match self.plan(own, images, fleet) {
+            Plan::Leave(host) => return Review::unpatched(Prospect::Doubtful, warning::left_alone(images, &host)),
+            Plan::Nowhere { asked, homes } => {
+                return Review::unpatched(Prospect::Nowhere, Some(warning::nowhere(images, &asked, &homes)));
+            }
+            Plan::Wait { narrowing, homes } => (narrowing, Some(warning::no_node_today(images, &homes, own, fleet))),
+            Plan::Narrow(narrowing) => {
+                let mut warning = trouble_after(&narrowing.applied_to(own), images, fleet);
                 if warning.is_none() && intent == Intent::Warn {
-                    warning = self.trouble_without(&narrowing, &images, fleet);
+                    warning = self.trouble_without(&narrowing, images, fleet);
                 }
-                let images = self.keys.iter().map(|key| key.image.clone()).collect();
-                Review { prospect: Prospect::Runs, warning, record: Record { narrowing, images } }
+                (narrowing, warning)
             }
-        }
-    }
-
-    /// The patch of [`Self::review`] as advice, and the constraints that the pod has once it is followed.
-    pub(crate) fn remedy(&self, images: &Images, fleet: &Fleet) -> Option<(Remedy, Placement)> {
-        let images = self.pod_images(images).ok().filter(|_| self.placement.node_name.is_none())?;
-        let Plan::Narrow(narrowing, _) = plan(&self.pod.spec, &self.placement, &images, fleet) else { return None };
-        Some((one_line::remedy(&self.pod.spec.placement, &narrowing), narrowing.applied_to(&self.placement)))
-    }
-
-    fn pod_images<'a>(&'a self, images: &'a Images) -> Result<PodImages<'a>, Warning> {
-        let read = |key: &ImageKey| match images.get(key) {
-            Some(result) => result.as_ref().map_err(Error::clone),
-            None => Err(Error::invalid("it was not looked up")),
         };
-        let options = Options { host_process: self.host_process, ..Options::default() };
-        let mut all =
-            PodImages { containers: Vec::new(), volumes: Vec::new(), options, is_under_hyper_v: self.is_under_hyper_v };
-        let (containers, volumes) = self.keys.split_at(self.pod.spec.containers.len());
-        for container in containers {
-            let image = read(container).map_err(|error| warning::unread(&container.image, &error))?;
-            all.containers.push((&container.image, image));
+        // Where no node shows that the resource exists, a first call leaves it to EKS's webhook, which comes next.
+        narrowing.requests_address &= fleet.facts().addresses == Addresses::Requested || self.earlier.is_some();
+        Review { prospect: Prospect::Runs, warning, narrowing }
+    }
+
+    /// The patch of [`Self::review`] as advice, and the constraints that the pod has once it is followed. For a pod
+    /// that is on a node, that of one which is not.
+    pub(crate) fn remedy(&self, images: &Images, fleet: &Fleet) -> Option<(Remedy, Placement)> {
+        let (images, None) = self.pod_images(images) else { return None };
+        let mut own = self.placement.clone();
+        own.node_name = None;
+        let Plan::Narrow(narrowing) = self.plan(&own, &images, fleet) else { return None };
+        let narrowing = Narrowing { requests_address: false, ..narrowing };
+        if narrowing.is_empty() {
+            return None;
         }
-        for volume in volumes {
-            match read(volume) {
-                Ok(image) => all.volumes.push((&volume.image, image)),
-                // An artifact has no platform, and so rules none out.
-                Err(error) if error.kind() == ErrorKind::NotAnImage => {}
-                Err(error) => return Err(warning::unread(&volume.image, &error)),
+        Some((one_line::remedy(&self.pod.spec.placement, &narrowing), narrowing.applied_to(&own)))
+    }
+
+    fn plan(&self, own: &Placement, images: &PodImages<'_>, fleet: &Fleet) -> Plan {
+        let spec = &self.pod.spec;
+        let knows_all_images = images.containers.len() == spec.containers.len();
+        Planner { spec, own, images, knows_all_images, fleet, tolerations: self.tolerations }.plan()
+    }
+
+    /// Those that say where they run, and a warning for the first that should and does not.
+    fn pod_images<'a>(&'a self, images: &'a Images) -> (PodImages<'a>, Option<Warning>) {
+        let spec = &self.pod.spec;
+        let mut known = PodImages {
+            shells: &spec.shells,
+            os: spec.os.as_deref(),
+            options: Options { host_process: self.host_process, ..Options::default() },
+            is_under_hyper_v: self.is_under_hyper_v,
+            ..PodImages::default()
+        };
+        let mut unread = Vec::new();
+        for key in &self.containers {
+            match images.get(key) {
+                Some(read) if is_for_other_runtime(spec, read) => {}
+                Some(Ok(image)) if image.variants().iter().all(|variant| variant.label().is_none()) => {
+                    unread.push((key, Error::invalid("it states no platform")));
+                }
+                Some(Ok(image)) => known.containers.push((&key.image, image)),
+                Some(Err(error)) => unread.push((key, error.clone())),
+                None => unread.push((key, Error::invalid("it was not looked up"))),
             }
         }
-        match all.first_unlabelled() {
-            Some(name) => Err(warning::unread(name, &Error::invalid("it states no platform"))),
-            None => Ok(all),
+        for key in &self.volumes {
+            match images.get(key) {
+                Some(Ok(image)) => known.volumes.push((&key.image, image)),
+                // An artifact has no platform, and so rules none out.
+                Some(Err(error)) if error.kind() == ErrorKind::NotAnImage => {}
+                Some(Err(error)) => unread.push((key, error.clone())),
+                None => unread.push((key, Error::invalid("it was not looked up"))),
+            }
         }
+        (known, unread.first().map(|(key, error)| warning::unread(&key.image, error)))
     }
 
     /// Naming a node goes around the scheduler, so no patch can help.
     fn review_on_its_node(&self, images: &PodImages<'_>, fleet: &Fleet) -> Review {
-        if !fleet.pools().is_empty() && fleet.landing(&self.placement).is_empty() {
+        if fleet.landing(&self.placement).is_empty() {
             return Review::unpatched(Prospect::Unknown, Some(warning::unknown_node()));
         }
         let Some(host) = failing_host(&self.placement, images, fleet) else {
             return Review::unpatched(Prospect::Runs, None);
         };
+        let is_sure = images.rule_out(host) && !images.might_start_after_all(host);
         let remedy = Some("remove `nodeName`, or name another node");
         Review::unpatched(
-            Prospect::Nowhere,
+            if is_sure { Prospect::Nowhere } else { Prospect::Doubtful },
             images.first_fault(host).map(|fault| warning::fails_on(host, fault, remedy)),
         )
     }
 
-    /// What the patch leaves wrong on today's nodes. Labels tell neither the runtime nor the revision.
-    fn trouble_after(
-        &self,
-        narrowing: &Narrowing,
-        allowed: &[NodeKind],
-        images: &PodImages<'_>,
-        fleet: &Fleet,
-    ) -> Option<Warning> {
-        let placement = narrowing.applied_to(&self.placement);
-        if !fleet.pools().is_empty() && fleet.landing(&placement).is_empty() {
-            return Some(warning::no_node_today(images, allowed));
-        }
-        let host = failing_host(&placement, images, fleet)?;
-        Some(warning::fails_on(host, images.first_fault(host)?, None))
-    }
-
     /// What the patch would have cured.
     fn trouble_without(&self, narrowing: &Narrowing, images: &PodImages<'_>, fleet: &Fleet) -> Option<Warning> {
-        let host = failing_host(&self.placement, images, fleet)?;
-        let selector_alone = self.placement.narrowed(narrowing.os.as_deref(), &[], &[]);
-        let is_enough =
-            !fleet.landing(&selector_alone).is_empty() && failing_host(&selector_alone, images, fleet).is_none();
         let remedy = match &narrowing.os {
-            Some(os) if is_enough => format!("add `nodeSelector: {{kubernetes.io/os: {os}}}`"),
+            Some(os) if narrowing.terms.is_empty() && narrowing.tolerated.is_empty() => {
+                format!("add `nodeSelector: {{kubernetes.io/os: {os}}}`")
+            }
             _ => "apply what `imgcompat check --cluster --patch -f FILE` prints".to_owned(),
         };
-        Some(warning::fails_on(host, images.first_fault(host)?, Some(&remedy)))
+        if let Some(host) = failing_host(&self.placement, images, fleet) {
+            return Some(warning::fails_on(host, images.first_fault(host)?, Some(&remedy)));
+        }
+        let reaches_windows = fleet.reach(&self.placement).values().any(|node| node.is_windows());
+        (reaches_windows && lacks_address(&self.pod.spec, &self.placement, fleet)).then(|| warning::no_address(&remedy))
     }
 }
 
-/// The host of a pool that `placement` admits, and where the images are known not to run.
+/// What is still wrong for a pod with these constraints. Labels tell neither the runtime nor the revision.
+fn trouble_after(placement: &Placement, images: &PodImages<'_>, fleet: &Fleet) -> Option<Warning> {
+    let host = failing_host(placement, images, fleet)?;
+    Some(warning::fails_on(host, images.first_fault(host)?, None))
+}
+
+/// The host of a node that `placement` reaches, and where the images are known not to run.
 fn failing_host<'a>(placement: &Placement, images: &PodImages<'_>, fleet: &'a Fleet) -> Option<&'a Host> {
-    let mut hosts = fleet.landing(placement).into_keys().filter_map(|index| fleet.pools()[index].host.as_ref().ok());
-    hosts.find(|host| !images.may_run_on(host))
+    fleet.reach(placement).into_values().filter_map(|node| node.sure_host()).find(|host| !images.may_run_on(host))
 }

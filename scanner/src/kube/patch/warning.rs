@@ -5,8 +5,11 @@ use std::fmt;
 
 use crate::Error;
 use crate::host::{Edition, Host, Release};
-use crate::report::{Code, Finding};
-use crate::rules::{NodeKind, PodImages};
+use crate::kube::nodes::placement::Placement;
+use crate::kube::nodes::usual;
+use crate::kube::{Fleet, Node};
+use crate::report::{Code, Fact, Finding, Severity};
+use crate::rules::PodImages;
 use crate::text::excerpt;
 
 /// The API server may cut a warning that is longer.
@@ -43,27 +46,50 @@ impl fmt::Display for Warning {
 
 pub(super) fn unread(image: &str, error: &Error) -> Warning {
     let code = error.to_report().findings.first().map_or(Code::CheckFailed, |finding| finding.code);
-    line(&format!("could not read {}, so nothing was checked or placed: {error}", short(image)), error.help(), code)
+    line(&format!("could not read {}, so it was not checked: {error}", short(image)), error.help(), code)
 }
 
 pub(super) fn too_varied() -> Warning {
-    line("the pod and its images name too many platforms to be placed", "select its nodes yourself", Code::NotJudged)
+    line("the pod's images have too many platforms to be judged", "select its nodes yourself", Code::NotJudged)
 }
 
 pub(super) fn unknown_node() -> Warning {
     line("the pod's `nodeName` is no known node, so nothing was checked", "name a node that exists", Code::NotJudged)
 }
 
+pub(super) fn no_address(remedy: &str) -> Warning {
+    let finding = Fact::NoAddress.finding(Severity::Error);
+    line(&finding.message(), remedy, finding.code)
+}
+
+/// For a pod that fails on each of `asked`, whose images run on `homes`.
+pub(super) fn nowhere(images: &PodImages<'_>, asked: &[Host], homes: &[Host]) -> Warning {
+    if homes.is_empty() && images.containers.len() + images.volumes.len() > 1 {
+        return no_common_platform(images);
+    }
+    let Some((name, finding)) = asked.first().and_then(|host| images.first_fault(host)) else {
+        let select = format!("select {}", platforms(homes));
+        return line("the pod's selectors contradict each other", &select, Code::PodUnschedulable);
+    };
+    let problem = format!("{} runs on no node that the pod asks for", short(name));
+    let other_image = format!("use an image for {}", platforms(asked));
+    if homes.is_empty() {
+        return line(&problem, &other_image, finding.code);
+    }
+    let select = format!("select {}", platforms(homes));
+    fitted_line(&problem, &format!("{select}, or {other_image}"), &select, finding.code)
+}
+
 /// Names the first image that fails where the pod's first one runs.
-pub(super) fn no_common_platform(images: &PodImages<'_>) -> Warning {
+fn no_common_platform(images: &PodImages<'_>) -> Warning {
     let first = PodImages {
         containers: images.containers.iter().take(1).copied().collect(),
         volumes: Vec::new(),
         ..images.clone()
     };
-    let first_name = short(first.containers.first().map_or("", |(name, _)| name));
-    let homes = first.allowed(&first.kinds(&[], &[]).unwrap_or_default());
-    match homes.first().and_then(|kind| images.first_fault(&kind.host())) {
+    let first_name = short(first.name());
+    let homes: Vec<Host> = usual::hosts().into_iter().filter(|host| !first.rule_out(host)).collect();
+    match homes.first().and_then(|host| images.first_fault(host)) {
         Some((name, finding)) => fitted_line(
             &format!("{} runs on no node that {first_name} runs on", short(name)),
             &format!("use an image for {}, or split the pod", platforms(&homes)),
@@ -71,33 +97,37 @@ pub(super) fn no_common_platform(images: &PodImages<'_>) -> Warning {
             finding.code,
         ),
         None => line(
-            &format!("{first_name} runs on no kind of node"),
+            &format!("{first_name} runs on no usual kind of node"),
             "`imgcompat inspect` shows what it holds",
             Code::PodUnschedulable,
         ),
     }
 }
 
-pub(super) fn conflict(images: &PodImages<'_>, asked: &[NodeKind], allowed: &[NodeKind]) -> Warning {
-    let select = format!("select {}", platforms(allowed));
-    match asked.first().and_then(|kind| images.first_fault(&kind.host())) {
-        Some((name, finding)) => fitted_line(
-            &format!("{} runs on no node that the pod asks for", short(name)),
-            &format!("{select}, or use an image for {}", platforms(asked)),
-            &select,
-            finding.code,
-        ),
-        None => line("the pod's selectors contradict each other", &select, Code::PodUnschedulable),
+/// For a pod with the constraints `own`, which would run on a new node like one of `homes`.
+pub(super) fn no_node_today(images: &PodImages<'_>, homes: &[Host], own: &Placement, fleet: &Fleet) -> Warning {
+    let problem = format!("no node that admits the pod runs {} today", short(images.name()));
+    let fits = |node: &&Node| node.sure_host().is_some_and(|host| !images.rule_out(host));
+    let add = format!("add a node for {} or let one scale up, or change the image", platforms(homes));
+    match fleet.nodes_selected_by(own).into_iter().filter(fits).find_map(|node| own.untolerated(node)) {
+        Some(taint) => {
+            let tolerate = format!("tolerate {}, or change the image", excerpt(&taint.to_string(), MAX_CHARACTERS));
+            fitted_line(&problem, &tolerate, &add, Code::PodUnschedulable)
+        }
+        None => line(&problem, &add, Code::PodUnschedulable),
     }
 }
 
-pub(super) fn no_node_today(images: &PodImages<'_>, allowed: &[NodeKind]) -> Warning {
-    let name = short(images.containers.last().map_or("", |(name, _)| name));
-    line(
-        &format!("no node that admits the pod runs {name} today"),
-        &format!("add a node for {} or let one scale up, or change the image", platforms(allowed)),
-        Code::PodUnschedulable,
-    )
+/// For a pod that gets no patch, since that would leave it no node.
+pub(super) fn left_alone(images: &PodImages<'_>, host: &Host) -> Option<Warning> {
+    let (name, finding) = images.first_fault(host)?;
+    let problem = format!("{} is not made for {}, nor for any other node in reach", short(name), host.name());
+    let remedy = "change the image, or list a pool that is at zero in `operator.pools`";
+    let shorter_remedy = "change the image";
+    match finding.code {
+        Code::PodOsMismatch => Some(fails_on(host, (name, finding), None)),
+        code => Some(fitted_line(&problem, remedy, shorter_remedy, code)),
+    }
 }
 
 /// `remedy` is for when the finding's own is not the right one.
@@ -131,15 +161,15 @@ fn short(image: &str) -> String {
 }
 
 /// Such as "linux/amd64 or Windows Server 2022". Releases that few clusters have come last.
-fn platforms(kinds: &[NodeKind]) -> String {
-    let name = |kind: &NodeKind| match kind.build {
+fn platforms(hosts: &[Host]) -> String {
+    let name = |host: &Host| match host.windows_build() {
         Some(build) => {
             let is_long_term = Release::find(build, Edition::Server).is_some_and(Release::is_long_term);
             (!is_long_term, Release::name_of(build, Edition::Server))
         }
-        None => (false, format!("linux/{}", excerpt(&kind.architecture, 12))),
+        None => (false, format!("linux/{}", excerpt(host.cpu.architecture(), 12))),
     };
-    let names: BTreeSet<(bool, String)> = kinds.iter().filter(|kind| kind.is_named()).map(name).collect();
+    let names: BTreeSet<(bool, String)> = hosts.iter().map(name).collect();
     if names.is_empty() {
         return "another platform".to_owned();
     }

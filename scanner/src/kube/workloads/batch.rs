@@ -1,22 +1,23 @@
 //! The objects of one file or one cluster, sorted into workloads.
 //!
 //! A Deployment, its ReplicaSets and their pods are one workload, under the name that people edit. Its running pods
-//! show what admission has added, such as sidecars and selectors. So its template is judged only if no running pod
-//! comes from it, as at zero replicas, between a CronJob's runs, or in a rollout that is stuck.
+//! show what other webhooks have added, such as sidecars and selectors. So its template is judged only if no running
+//! pod comes from it, as at zero replicas, between a CronJob's runs, or in a rollout that is stuck.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use indexmap::IndexSet;
+use indexmap::IndexMap;
 use serde_json::Value;
 
-use super::object::{ObjectName, Role, is_retired};
-use super::pod::{Spec, pull_secrets};
+use super::member::{PodSpec, Role, SharedSpecs, Standing};
+use super::object::{ObjectName, has_skip_label, is_retired};
+use super::pod::{Replicas, Spec, pull_secrets};
 use super::{Pod, shapes};
 use crate::Error;
 use crate::kube::nodes::placement::Placement;
 use crate::report::{Container, Workload};
-use crate::yaml::{items, scalar};
+use crate::yaml::{at, items, scalar};
 
 const RENDER_KUSTOMIZE: &str = "check what it renders: `kustomize build DIR | imgcompat check -f -`";
 /// The fields of a Kustomization that can change a pod's images or placement, or bring in more pods.
@@ -61,6 +62,7 @@ pub(super) struct Contents {
     pub(crate) passed_over: Vec<PassedOver>,
     pub(crate) runtime_classes: Vec<(String, RuntimeClass)>,
     pub(super) accounts: Vec<((String, String), Vec<String>)>,
+    pub(super) skipped_namespaces: Vec<String>,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -76,9 +78,8 @@ struct Entry {
 pub(crate) struct Batch {
     file: Option<String>,
     /// In the order in which they came. A cluster's replicas are one entry.
-    entries: IndexSet<Entry>,
-    /// The specs of the entries, each once.
-    specs: HashSet<Arc<Spec>>,
+    entries: IndexMap<Entry, Replicas>,
+    specs: SharedSpecs,
     controllers: HashMap<ObjectName, ObjectName>,
     has_objects: bool,
     contents: Contents,
@@ -102,10 +103,12 @@ impl Batch {
             self.contents.runtime_classes.push((name.name, class));
         } else if name.kind == "ServiceAccount" {
             self.contents.accounts.push(((name.namespace, name.name), pull_secrets(object)));
+        } else if name.kind == "Namespace" {
+            self.contents.skipped_namespaces.extend(has_skip_label(object).then_some(name.name));
         } else if self.is_kustomization(&name) {
             self.add_kustomization(&name, object);
-        } else if let Some(spec) = shapes::built_in_pod_spec(object) {
-            self.add_built_in(name, object, Spec::of(spec))?;
+        } else if let Some(path) = shapes::built_in_path(object) {
+            self.add_built_in(name, object, PodSpec::read(object, at(object, path)))?;
         } else {
             self.add_custom(&name, object);
         }
@@ -152,7 +155,7 @@ impl Batch {
         }
     }
 
-    fn add_built_in(&mut self, name: ObjectName, object: &Value, mut spec: Spec) -> Result<(), Error> {
+    fn add_built_in(&mut self, name: ObjectName, object: &Value, member: PodSpec) -> Result<(), Error> {
         let controller = ObjectName::of_controller(object);
         if let Some(controller) = &controller
             && name.kind != "Pod"
@@ -166,28 +169,28 @@ impl Batch {
             }
             return Ok(());
         }
-        if spec.containers.iter().all(|container| container.image.is_empty()) {
+        if member.spec.containers.iter().all(|container| container.image.is_empty()) {
             let error = Error::invalid(format!("{} {} has no container with an image", name.kind, name.name));
             return Err(error.with_help("check its indentation, and render patches first, as `kustomize build` does"));
         }
 
-        let role = if name.kind == "Pod" { Role::Pod } else { Role::Template };
-        if let (Role::Pod, Some(controller)) = (role, &controller) {
-            // Its replacement can land anywhere that the template allows.
-            spec.placement.node_name = None;
-            if let Some(deployment) = deployment_of(controller, object) {
-                self.controllers.entry(controller.clone()).or_insert(deployment);
-            }
+        if let (Role::Pod, Some(controller)) = (member.role, &controller)
+            && let Some(deployment) = deployment_of(controller, object)
+        {
+            self.controllers.entry(controller.clone()).or_insert(deployment);
         }
-        self.add_entry(controller.unwrap_or(name), role, spec);
+        self.add_entry(controller.unwrap_or(name), member);
         Ok(())
     }
 
     fn add_custom(&mut self, name: &ObjectName, object: &Value) {
         let found = shapes::search(object);
         self.has_objects |= !found.pod_specs.is_empty() || !found.loose_images.is_empty();
+        let opts_out = shapes::template_of(object).is_some_and(has_skip_label);
         for spec in found.pod_specs {
-            self.add_entry(name.clone(), Role::Template, Spec::of(spec));
+            let mut spec = Spec::of(spec);
+            spec.opts_out = opts_out;
+            self.add_entry(name.clone(), PodSpec::of_template(spec));
         }
         for image in found.loose_images {
             let why = "this image is named outside a pod template, so nothing tells where it runs";
@@ -195,7 +198,8 @@ impl Batch {
         }
     }
 
-    pub(super) fn add_entry(&mut self, owner: ObjectName, role: Role, mut spec: Spec) {
+    pub(super) fn add_entry(&mut self, owner: ObjectName, mut member: PodSpec) {
+        let spec = Arc::make_mut(&mut member.spec);
         for list in [&mut spec.containers, &mut spec.volumes] {
             for container in list.extract_if(.., |container| container.image.is_empty()) {
                 let help = "fill it in, or audit the running pods with --cluster";
@@ -203,9 +207,13 @@ impl Batch {
             }
         }
         let first_line = spec.take_first_line();
-        let spec = self.specs.get(&spec).cloned().unwrap_or_else(|| Arc::new(spec));
-        self.specs.insert(Arc::clone(&spec));
-        self.entries.insert(Entry { owner, role, spec, first_line });
+        let PodSpec { role, spec, standing } = self.specs.share(member);
+        let replicas = self.entries.entry(Entry { owner, role, spec, first_line }).or_default();
+        match standing {
+            Standing::Bound(node) => replicas.nodes.push(node),
+            Standing::Narrowed(added) if !replicas.narrowings.contains(&added) => replicas.narrowings.push(*added),
+            Standing::Narrowed(_) | Standing::AsWritten => {}
+        }
     }
 
     fn pass_over(&mut self, name: &ObjectName, image: Container, why: String, help: &'static str) {
@@ -232,19 +240,20 @@ impl Batch {
             self.contents.passed_over.push(PassedOver::file(file, "it holds no Kubernetes object", help));
         }
         // Only the entries hold the specs from here on, so that one which is changed or dropped leaves no copy.
-        self.specs.clear();
-        let mut entries: Vec<Entry> = std::mem::take(&mut self.entries).into_iter().collect();
-        for entry in &mut entries {
+        self.specs = SharedSpecs::default();
+        let mut entries: Vec<(Entry, Replicas)> = std::mem::take(&mut self.entries).into_iter().collect();
+        for (entry, _) in &mut entries {
             if let Some(top) = entry.owner.with_owners(|name| self.controllers.get(name)).last() {
                 entry.owner = top.clone();
             }
         }
+        settle_opt_outs(&mut entries);
         unpin_daemon_pods(&mut entries);
         let covered = covered_templates(&entries);
-        for (entry, is_covered) in entries.into_iter().zip(covered) {
+        for ((entry, replicas), is_covered) in entries.into_iter().zip(covered) {
             if !is_covered {
                 let workload = self.workload(entry.owner, &entry.spec);
-                self.contents.pods.push(Pod { workload, spec: entry.spec, first_line: entry.first_line });
+                self.contents.pods.push(Pod { workload, spec: entry.spec, first_line: entry.first_line, replicas });
             }
         }
         self.contents
@@ -261,25 +270,43 @@ fn deployment_of(controller: &ObjectName, pod: &Value) -> Option<ObjectName> {
     Some(ObjectName::new(&controller.namespace, "Deployment", name))
 }
 
-/// A DaemonSet replaces each pod's affinity with the name of its node. The template has the affinity that counts.
-fn unpin_daemon_pods(entries: &mut [Entry]) {
-    let templates = entries.iter().filter(|entry| entry.role == Role::Template && entry.owner.kind == "DaemonSet");
-    let affinities: HashMap<ObjectName, _> =
-        templates.map(|entry| (entry.owner.clone(), entry.spec.placement.affinity.clone())).collect();
-    for entry in entries {
-        if let Some(affinity) = affinities.get(&entry.owner) {
+/// Leaves no workload with both kinds of entry. A template that opts out speaks for its whole workload, and a pod only
+/// for itself.
+fn settle_opt_outs(entries: &mut Vec<(Entry, Replicas)>) {
+    if entries.iter().all(|(entry, _)| !entry.spec.opts_out) {
+        return;
+    }
+    let mut judged: HashSet<ObjectName> = HashSet::new();
+    judged.extend(entries.iter().filter(|(entry, _)| !entry.spec.opts_out).map(|(entry, _)| entry.owner.clone()));
+    for (template, _) in entries.iter().filter(|(entry, _)| entry.spec.opts_out && entry.role != Role::Pod) {
+        judged.remove(&template.owner);
+    }
+    entries.retain(|(entry, _)| entry.spec.opts_out != judged.contains(&entry.owner));
+}
+
+/// A DaemonSet replaces each pod's affinity with the name of its node. What keeps it off nodes is in the template.
+fn unpin_daemon_pods(entries: &mut [(Entry, Replicas)]) {
+    let mut templates = HashMap::new();
+    for (entry, replicas) in entries.iter().filter(|(entry, _)| entry.role != Role::Pod) {
+        if entry.owner.kind == "DaemonSet" {
+            templates.insert(entry.owner.clone(), (entry.spec.placement.affinity.clone(), replicas.clone()));
+        }
+    }
+    for (entry, replicas) in entries {
+        if let Some((affinity, of_template)) = templates.get(&entry.owner) {
             Arc::make_mut(&mut entry.spec).placement.affinity.clone_from(affinity);
+            replicas.clone_from(of_template);
         }
     }
 }
 
 /// For each entry, whether it is a template that a running pod of its workload comes from.
-fn covered_templates(entries: &[Entry]) -> Vec<bool> {
+fn covered_templates(entries: &[(Entry, Replicas)]) -> Vec<bool> {
     let mut running: HashMap<&ObjectName, Vec<&Spec>> = HashMap::new();
-    for pod in entries.iter().filter(|entry| entry.role == Role::Pod) {
+    for (pod, _) in entries.iter().filter(|(entry, _)| entry.role == Role::Pod) {
         running.entry(&pod.owner).or_default().push(&pod.spec);
     }
-    let is_covered = |entry: &Entry| {
+    let is_covered = |(entry, _): &(Entry, Replicas)| {
         let mut own_pods = running.get(&entry.owner).into_iter().flatten();
         entry.role == Role::Template && own_pods.any(|pod| pod.comes_from(&entry.spec))
     };

@@ -1,13 +1,11 @@
-//! What counts of one object: its name, who owns it, and its pod.
-
-use std::sync::Arc;
+//! What counts of any object: its name, who owns it, and whether it is still wanted.
 
 use serde_json::Value;
 
-use super::pod::Spec;
-use super::shapes::template_of;
 use crate::yaml::{items, scalar};
 
+/// With the value `true`, it takes a pod or a namespace out of audits, and out of the webhook's hands.
+pub const SKIP_LABEL: &str = "imgcompat/skip";
 const MAX_OWNER_DEPTH: usize = 8;
 
 /// Names one object of a cluster or a file.
@@ -71,52 +69,7 @@ pub fn is_retired(object: &Value) -> bool {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) enum Role {
-    Pod,
-    Template,
-}
-
-/// All that is judged of a pod or a pod template, for a caller that keeps a whole cluster in memory. The replicas of one
-/// controller come out equal.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct PodSpec {
-    pub(super) role: Role,
-    pub(crate) spec: Arc<Spec>,
-}
-
-impl PodSpec {
-    /// `None` if `object` has no pod where Kubernetes keeps one.
-    pub fn of(object: &Value) -> Option<Self> {
-        let mut spec = Spec::of(&template_of(object)?["spec"]);
-        let role = if object["kind"] == "Pod" { Role::Pod } else { Role::Template };
-        if let (Role::Pod, Some(owner)) = (role, controller(object)) {
-            spec.placement.node_name = None;
-            if owner["kind"] == "DaemonSet" {
-                // It names the pod's node, and the template's is judged in its place.
-                spec.placement.affinity.clear();
-            }
-        }
-        Some(Self { role, spec: spec.into() })
-    }
-
-    /// Whether it is a controller's template, and no pod.
-    pub fn is_template(&self) -> bool {
-        self.role == Role::Template
-    }
-
-    /// How many containers and image volumes it has.
-    pub fn image_count(&self) -> usize {
-        self.spec.images().count()
-    }
-
-    /// The name of its RuntimeClass.
-    pub fn runtime_class(&self) -> Option<&str> {
-        self.spec.runtime_class.as_deref()
-    }
-
-    /// The name of its ServiceAccount.
-    pub fn service_account(&self) -> &str {
-        &self.spec.service_account
-    }
+/// Whether a pod, a pod template or a namespace has [`SKIP_LABEL`].
+pub fn has_skip_label(object: &Value) -> bool {
+    scalar(&object["metadata"]["labels"][SKIP_LABEL]) == "true"
 }

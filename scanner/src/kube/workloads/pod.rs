@@ -4,13 +4,15 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use crate::kube::narrowing::Narrowing;
 use crate::kube::nodes::placement::Placement;
 use crate::report::{Container, Workload};
 use crate::rules::Options;
 use crate::yaml::{IMAGE_LINE, items, scalar};
 
-/// In the order in which they start.
-pub(super) const CONTAINER_LISTS: [&str; 3] = ["initContainers", "containers", "ephemeralContainers"];
+/// In the order in which they start. An ephemeral container is left out, since no replacement of the pod has it.
+const CONTAINER_LISTS: [&str; 2] = ["initContainers", "containers"];
+const POSIX_SHELLS: [&str; 6] = ["sh", "bash", "ash", "dash", "zsh", "ksh"];
 
 /// The pods of one workload that have one spec.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -20,12 +22,23 @@ pub(crate) struct Pod {
     pub(crate) spec: Arc<Spec>,
     /// What the lines in `spec` are counted from. With the file's own lines, no two specs would be the same.
     pub(crate) first_line: u64,
+    pub(crate) replicas: Replicas,
+}
+
+/// What has become of the pods with one spec.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Replicas {
+    /// Those that a controller's pods are on.
+    pub(crate) nodes: Vec<Box<str>>,
+    /// What the webhook has added to those that wait for a node, or to their DaemonSet.
+    pub(crate) narrowings: Vec<Narrowing>,
 }
 
 impl Pod {
     /// One that is about to be created, and has no name yet.
     pub(crate) fn unnamed(namespace: &str, spec: Arc<Spec>) -> Self {
-        Self { workload: Workload { namespace: namespace.into(), ..Workload::default() }.into(), spec, first_line: 0 }
+        let workload = Workload { namespace: namespace.into(), ..Workload::default() }.into();
+        Self { workload, spec, first_line: 0, replicas: Replicas::default() }
     }
 
     /// `general`, with what the spec says.
@@ -49,6 +62,13 @@ pub(crate) struct Spec {
     pub(crate) containers: Vec<Container>,
     /// Images that are pulled and mounted, and never run.
     pub(crate) volumes: Vec<Container>,
+    /// Those of its images that are never pulled, so that a node may hold anything under their names.
+    pub(crate) local_images: Vec<String>,
+    /// The image and the command of each container that starts a POSIX shell.
+    pub(crate) shells: Vec<(String, String)>,
+    /// It has a `runAsUser`, and no options for Windows.
+    pub(crate) has_linux_user: bool,
+    pub(crate) opts_out: bool,
     pub(crate) host_process: bool,
     pub(crate) host_network: bool,
     pub(crate) os: Option<String>,
@@ -73,10 +93,18 @@ impl Spec {
             line: object[IMAGE_LINE].as_u64(),
         };
         let is_host_process = |object: &Value| object["securityContext"]["windowsOptions"]["hostProcess"] == true;
+        let contexts = || listed.iter().copied().chain([spec]).map(|object| &object["securityContext"]);
+        let has_in_context = |key: &str| contexts().any(|context| !context[key].is_null());
+        let local = listed.iter().filter(|object| object["imagePullPolicy"] == "Never").map(container);
         let account = ["serviceAccountName", "serviceAccount"].iter().filter_map(|key| spec[key].as_str());
         Self {
             containers: listed.iter().map(container).collect(),
             volumes: items(&spec["volumes"]).iter().filter(|object| object["image"].is_object()).map(volume).collect(),
+            // A digest names the same image on the node as in the registry.
+            local_images: local.map(|container| container.image).filter(|image| !image.contains('@')).collect(),
+            shells: listed.iter().filter_map(|object| Some((container(object).image, posix_shell(object)?))).collect(),
+            has_linux_user: has_in_context("runAsUser") && !has_in_context("windowsOptions"),
+            opts_out: false,
             // Kubernetes does not let a pod mix the two kinds.
             host_process: is_host_process(spec) || listed.iter().any(|object| is_host_process(object)),
             host_network: spec["hostNetwork"] == true,
@@ -90,6 +118,10 @@ impl Spec {
 
     pub(crate) fn images(&self) -> impl Iterator<Item = &Container> {
         self.containers.iter().chain(&self.volumes)
+    }
+
+    pub(crate) fn is_local(&self, container: &Container) -> bool {
+        self.local_images.contains(&container.image)
     }
 
     /// Counts the lines of its images from the first of them, and returns that one.
@@ -110,6 +142,13 @@ impl Spec {
             && self.host_process == template.host_process
             && (template.runtime_class.is_none() || self.runtime_class == template.runtime_class)
     }
+}
+
+/// The first word of what `container` runs, if that is a POSIX shell. Most images hand their arguments to `exec`.
+fn posix_shell(container: &Value) -> Option<String> {
+    let first = items(&container["command"]).iter().chain(items(&container["args"])).next()?.as_str()?;
+    let name = ["/bin/", "/usr/bin/", "/usr/local/bin/"].iter().find_map(|folder| first.strip_prefix(folder));
+    POSIX_SHELLS.contains(&name.unwrap_or(first)).then(|| first.to_owned())
 }
 
 /// Of a pod's spec or of a ServiceAccount.

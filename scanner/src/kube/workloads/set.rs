@@ -1,6 +1,6 @@
 //! Everything that an audit is given to judge.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use indexmap::IndexSet;
 use serde_json::Value;
@@ -22,6 +22,7 @@ pub struct Workloads {
     pub(crate) runtime_classes: HashMap<String, RuntimeClass>,
     /// The pull secrets of each ServiceAccount, by its namespace and name.
     accounts: HashMap<(String, String), Vec<String>>,
+    skipped_namespaces: HashSet<String>,
 }
 
 impl Workloads {
@@ -58,7 +59,7 @@ impl Workloads {
     pub fn insert<'a>(&mut self, name: &ObjectName, members: impl IntoIterator<Item = &'a PodSpec>) {
         let mut batch = Batch::default();
         for member in members {
-            batch.add_entry(name.clone(), member.role, Spec::clone(&member.spec));
+            batch.add_entry(name.clone(), member.clone());
         }
         self.add_batch(batch);
     }
@@ -71,6 +72,15 @@ impl Workloads {
     /// Whether there is no pod.
     pub fn is_empty(&self) -> bool {
         self.pods.is_empty()
+    }
+
+    /// Whether every pod has [`SKIP_LABEL`](super::SKIP_LABEL), or is in a namespace that has.
+    pub fn all_opt_out(&self) -> bool {
+        self.pods.iter().all(|pod| self.opts_out(pod))
+    }
+
+    pub(crate) fn opts_out(&self, pod: &Pod) -> bool {
+        pod.spec.opts_out || self.skipped_namespaces.contains(&pod.workload.namespace)
     }
 
     /// Has the audit warn that the file or folder `name` was not read.
@@ -91,6 +101,7 @@ impl Workloads {
         let contents = batch.finish();
         self.pods.extend(contents.pods);
         self.passed_over.extend(contents.passed_over);
+        self.skipped_namespaces.extend(contents.skipped_namespaces);
         for (name, class) in contents.runtime_classes {
             if is_from_file || !self.runtime_classes.contains_key(&name) {
                 self.runtime_classes.insert(name, class);

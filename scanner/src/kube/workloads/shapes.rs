@@ -2,10 +2,11 @@
 
 use serde_json::Value;
 
-use super::pod::CONTAINER_LISTS;
 use crate::oci::Reference;
 use crate::report::Container;
 use crate::yaml::{IMAGE_LINE, at, items, scalar};
+
+const CONTAINER_LISTS: [&str; 3] = ["initContainers", "containers", "ephemeralContainers"];
 
 /// What an object holds.
 #[derive(Default)]
@@ -15,32 +16,27 @@ pub(super) struct Found<'a> {
     pub(super) loose_images: Vec<Container>,
 }
 
-/// The pod spec of a built-in kind, whether or not it is well formed.
-pub(super) fn built_in_pod_spec(object: &Value) -> Option<&Value> {
+/// The way from an object of a built-in kind to its pod's `metadata` and `spec`, whether or not they are well formed.
+pub(super) fn built_in_path(object: &Value) -> Option<&'static [&'static str]> {
     // A custom resource may borrow a built-in kind's name.
     let version = scalar(&object["apiVersion"]);
     if version.split_once('/').is_some_and(|(group, _)| !matches!(group, "apps" | "batch")) {
         return None;
     }
     match object["kind"].as_str()? {
-        "Pod" => Some(&object["spec"]),
-        "PodTemplate" => Some(&object["template"]["spec"]),
-        "CronJob" => Some(&object["spec"]["jobTemplate"]["spec"]["template"]["spec"]),
+        "Pod" => Some(&[]),
+        "PodTemplate" => Some(&["template"]),
+        "CronJob" => Some(&["spec", "jobTemplate", "spec", "template"]),
         "Deployment" | "ReplicaSet" | "StatefulSet" | "DaemonSet" | "Job" | "ReplicationController" => {
-            Some(&object["spec"]["template"]["spec"])
+            Some(&["spec", "template"])
         }
         _ => None,
     }
 }
 
-/// The way from an object to its pod's `metadata` and `spec`. Many custom resources keep theirs as a Deployment does.
+/// The same for any object that has a pod there. Many custom resources keep theirs as a Deployment does.
 pub(crate) fn template_path(object: &Value) -> Option<&'static [&'static str]> {
-    let path: &[&str] = match (built_in_pod_spec(object), object["kind"].as_str()) {
-        (Some(_), Some("Pod")) => &[],
-        (Some(_), Some("PodTemplate")) => &["template"],
-        (Some(_), Some("CronJob")) => &["spec", "jobTemplate", "spec", "template"],
-        _ => &["spec", "template"],
-    };
+    let path = built_in_path(object).unwrap_or(&["spec", "template"]);
     if items(&at(object, path)["spec"]["containers"]).is_empty() { None } else { Some(path) }
 }
 

@@ -100,7 +100,7 @@ fn a_refusal_stands_once_in_the_pods_event(release: &Release<'_>) {
 }
 
 fn the_page_lists_the_node_that_never_asked(release: &Release<'_>) {
-    let page = release.admin_page("/");
+    let page = release.status_page();
     assert_has(&section(&page, "Refusals"), &["windows-only:v1", &format!("<span>{NODE}<")]);
     let silent = section(&page, "Nodes that never asked");
     assert!(silent.contains("win19") && !silent.contains(NODE), "{silent}");
@@ -146,7 +146,7 @@ fn an_agent_that_distrusts_the_mirror_says_so(release: &Release<'_>) {
     }
     in_time("both are logged", || release.mirror_log().contains("spoke plain HTTP"));
     assert_has(&release.mirror_log(), &["does not accept the mirror's certificate"]);
-    assert_has(&release.admin_page("/"), &["needs attention", "A TLS handshake with"]);
+    assert_has(&release.status_page(), &["needs attention", "A TLS handshake with"]);
 
     give_ca("company-ca");
     release.wait_until_in_use();

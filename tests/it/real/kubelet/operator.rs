@@ -8,7 +8,7 @@ use super::release::Release;
 use super::rig::{COMPANY_REGISTRY, Cluster, NODE, PRIVATE_REGISTRY, PUBLIC_REGISTRY, in_time};
 use crate::real::chart::CHART;
 use crate::support::assert_has;
-use crate::support::binary::Run;
+use crate::support::binary::{BINARY, Run};
 use crate::support::images::*;
 use crate::support::kubernetes::{node, workload};
 
@@ -75,11 +75,23 @@ fn wait_for_webhook(cluster: &Cluster) {
 #[ignore = "needs real programs"]
 fn pods_land_where_they_run_and_are_created_whatever_fails() {
     let cluster = &Cluster::start("1.7");
+    // A checkout of an earlier release, built with `cargo build --release`.
+    let (earlier_chart, earlier_binary) = match std::env::var("IMGCOMPAT_TEST_EARLIER") {
+        Ok(folder) => (format!("{folder}/deploy/helm/imgcompat"), format!("{folder}/target/release/imgcompat")),
+        Err(_) => (CHART.into(), BINARY.into()),
+    };
+    cluster.push_binary(&earlier_binary, "earlier");
     cluster.push_imgcompat("test");
+    let bystanders = start_bystanders(cluster);
     let operator = json!({"enabled": true, "recheckInterval": "3s", "nodeSelector": {"kubernetes.io/hostname": NODE}});
-    let values = json!({"image": {"tag": "test"}, "mirror": {"enabled": false}, "operator": operator, "rbac": {"readPullSecrets": true}});
-    Release(cluster).helm(CHART, values).succeeds();
+    let values = json!({"image": {"tag": "earlier"}, "mirror": {"enabled": false}, "operator": operator, "rbac": {"readPullSecrets": true}});
+    Release(cluster).helm(&earlier_chart, values).succeeds();
     add_nodes(cluster);
+    wait_for_webhook(cluster);
+    let repository = format!("--set image.repository={PUBLIC_REGISTRY}/imgcompat,image.tag=test");
+    cluster
+        .run_line(&format!("helm upgrade imgcompat {CHART} -n mirror --reset-then-reuse-values {repository}"))
+        .succeeds();
     let image = |name: &str, platforms: &[&str]| {
         cluster.push(PUBLIC_REGISTRY, &format!("{name}:v1"), &Image::index_of(platforms))
     };
@@ -96,14 +108,14 @@ fn pods_land_where_they_run_and_are_created_whatever_fails() {
     for (name, image, _) in &cases {
         apply(cluster, "Deployment", name, image, json!({})).succeeds().never_says("Warning");
     }
-    apply(cluster, "DaemonSet", "agent", &cases[0].1, json!({})).succeeds();
+    apply(cluster, "DaemonSet", "agent", &cases[0].1, json!({})).succeeds().says(&["kubernetes.io/os: linux"]);
+    let template = cluster.get("daemonset agent")["spec"]["template"].take();
+    assert!(template["spec"]["nodeSelector"].is_null() && template["metadata"]["annotations"].is_null(), "{template}");
     apply(cluster, "Deployment", "private", &private, json!({"imagePullSecrets": [{"name": "login"}]})).succeeds();
     for (name, _, nodes) in &cases {
         assert_eq!(landing(cluster, name, 3), *nodes, "{name}");
     }
     assert_eq!(landing(cluster, "private", 3), "w25");
-    assert_eq!(landing(cluster, "agent", 2), "arm linux");
-    assert_eq!(pods(cluster, "agent").len(), 2);
     let on_windows = json!({"nodeSelector": {"kubernetes.io/os": "windows"}});
     apply(cluster, "Deployment", "wrong", &cases[0].1, on_windows)
         .succeeds()
@@ -112,6 +124,31 @@ fn pods_land_where_they_run_and_are_created_whatever_fails() {
     a_moved_tag_raises_an_event(cluster);
     nothing_that_fails_stops_a_pod(cluster, &cases[1].1);
     the_printed_patch_places_as_well(cluster, &cases[1].1);
+
+    cluster.run_line("helm uninstall imgcompat --namespace mirror --wait").succeeds();
+    assert_eq!(as_stored(cluster), bystanders);
+}
+
+/// Workloads that run on the real node from before the install.
+fn start_bystanders(cluster: &Cluster) -> Vec<Value> {
+    let image = cluster.push_app(PUBLIC_REGISTRY, "bystander:v1");
+    cluster.kubectl("create namespace shop");
+    for kind in ["Deployment", "DaemonSet"] {
+        let name = kind.to_lowercase();
+        cluster.create(&workload(kind, &name, &[&image], json!({"automountServiceAccountToken": false})));
+        cluster.kubectl(&format!("rollout status {name}/{name} -n shop --timeout 240s"));
+    }
+    as_stored(cluster)
+}
+
+/// Their specs, and the containers that run on the real node.
+fn as_stored(cluster: &Cluster) -> Vec<Value> {
+    let workloads = cluster.get("deployments,daemonsets -n shop");
+    let pods = cluster.get(&format!("pods -n shop --field-selector spec.nodeName={NODE}"));
+    let specs = workloads["items"].as_array().unwrap().iter().map(|object| object["spec"].clone());
+    specs
+        .chain(pods["items"].as_array().unwrap().iter().map(|pod| pod["status"]["containerStatuses"].clone()))
+        .collect()
 }
 
 fn a_moved_tag_raises_an_event(cluster: &Cluster) {
@@ -119,15 +156,13 @@ fn a_moved_tag_raises_an_event(cluster: &Cluster) {
     let events =
         || cluster.get("events --field-selector reason=ImageIncompatible,involvedObject.name=new")["items"].take();
     let before = uids();
-    assert_eq!(events(), json!([]));
+    in_time("the Event says that it is placed", || events().to_string().contains("The webhook keeps its pods off"));
     cluster.push(PUBLIC_REGISTRY, "new:v1", &Image::index_of(&[LTSC2025]));
-    in_time("there is an Event", || events() != json!([]));
-    assert_has(
-        &cluster.kubectl("describe deployment new"),
-        &["ImageIncompatible", "does not run on Windows Server 2022"],
-    );
+    in_time("the Event changes", || events().to_string().contains("delete that pod"));
+    assert_has(&cluster.kubectl("describe deployment new"), &["ImageIncompatible", "a pod is bound to such a node"]);
     in_time("the metric shows it", || {
-        metrics(cluster).contains(r#"kind="Deployment",name="new",code="image-newer-than-host"} 1"#)
+        let metrics = metrics(cluster);
+        metrics.contains(r#"name="new",code="#) && !metrics.contains(r#"name="new"}"#)
     });
     assert_has(&metrics(cluster), &["imgcompat_operator_failing_watches 0"]);
     assert_eq!(events().as_array().unwrap().len(), 1);
@@ -153,8 +188,7 @@ fn the_printed_patch_places_as_well(cluster: &Cluster, image: &str) {
     cluster.kubectl("label namespace default imgcompat/skip=true");
     apply(cluster, "Deployment", "manual", image, json!({})).succeeds();
     let sandbox = &cluster.sandbox;
-    let check =
-        format!("{} check --cluster --patch -f {}", crate::support::binary::BINARY, sandbox.path("manual.json"));
+    let check = format!("{} check --cluster --patch -f {}", BINARY, sandbox.path("manual.json"));
     let patch = sandbox.write("overlay/patch.yaml", cluster.run_line(&check).succeeds().stdout);
     sandbox.write("overlay/manual.json", sandbox.read("manual.json"));
     sandbox.write("overlay/kustomization.yaml", "resources: [manual.json]\npatches: [{path: patch.yaml}]\n");

@@ -54,12 +54,16 @@ impl Release<'_> {
         self.0.kubectl("get pod imgcompat-0 -n mirror --ignore-not-found --output jsonpath={.metadata.uid}")
     }
 
-    pub fn admin_page(&self, path: &str) -> String {
-        self.0.kubectl(&format!("get --raw /api/v1/namespaces/mirror/pods/imgcompat-0:9090/proxy{path}"))
+    /// As a port-forward asks for it: from inside the mirror's pod. Other pods are refused.
+    pub fn status_page(&self) -> String {
+        self.0.run_line("kubectl get --raw /api/v1/namespaces/mirror/pods/imgcompat-0:9090/proxy/").exits(1);
+        let forward = "kubectl port-forward -n mirror imgcompat-0 19090:9090 >/dev/null &";
+        let fetch = "curl --silent --fail --retry 20 --retry-delay 1 --retry-all-errors http://127.0.0.1:19090/";
+        self.0.run(&["sh", "-c", &format!("{forward} {fetch}; kill $!")]).succeeds().stdout
     }
 
     pub fn metric(&self, name: &str) -> u64 {
-        let page = self.admin_page("/metrics");
+        let page = self.0.kubectl("get --raw /api/v1/namespaces/mirror/pods/imgcompat-0:9090/proxy/metrics");
         page.lines().find_map(|line| line.strip_prefix(&format!("imgcompat_{name} "))?.parse().ok()).unwrap()
     }
 

@@ -133,11 +133,15 @@ impl Cluster {
 
     /// Pushes what the Dockerfile would make of the binary under test, as `imgcompat:TAG`.
     pub fn push_imgcompat(&self, tag: &str) {
-        let libraries = self.sandbox.run("ldd", &[BINARY]).succeeds().stdout;
+        self.push_binary(BINARY, tag);
+    }
+
+    pub fn push_binary(&self, binary: &str, tag: &str) {
+        let libraries = self.sandbox.run("ldd", &[binary]).succeeds().stdout;
         let libraries = libraries.split_whitespace().filter(|word| word.starts_with('/'));
         let mut files: Vec<(&str, Vec<u8>)> =
             libraries.map(|path| (&path[1..], std::fs::read(path).unwrap())).collect();
-        files.push(("usr/local/bin/imgcompat", std::fs::read(BINARY).unwrap()));
+        files.push(("usr/local/bin/imgcompat", std::fs::read(binary).unwrap()));
         files.push(("etc/ssl/certs/ca-certificates.crt", self.file("pki/public-ca.crt").into()));
         let items: Vec<_> = files.iter().map(|(path, content)| (*path, Item::File(content))).collect();
         let process = json!({

@@ -46,6 +46,7 @@ upstream-{{ include "imgcompat.authority" .url | sha256sum | trunc 12 }}.pem
 [serve]
 cluster = true
 admin-listen = "0.0.0.0:9090"
+local-page = {{ not .Values.openPages }}
 secret-file = "/etc/imgcompat/secret/secret"
 cache-size = {{ .Values.cache.size | toJson }}
 steer = {{ .Values.steer | toJson }}

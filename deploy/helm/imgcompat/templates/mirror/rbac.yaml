@@ -13,7 +13,7 @@ metadata:
 rules:
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
   {{- if .Values.rbac.audit }}
-  - {apiGroups: [""], resources: [pods, replicationcontrollers, serviceaccounts], verbs: [list]}
+  - {apiGroups: [""], resources: [namespaces, pods, replicationcontrollers, serviceaccounts], verbs: [list]}
   - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets, daemonsets], verbs: [list]}
   - {apiGroups: [batch], resources: [jobs, cronjobs], verbs: [list]}
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list]}

@@ -21,6 +21,9 @@ imgcompat-operator.{{ .Release.Namespace }}.{{ .Release.Name }}
 {{- $args = append $args (printf "--tls-secret=%s" $name) }}
 {{- end }}
 {{- range include "imgcompat.excludedNamespaces" . | fromJsonArray }}{{ $args = append $args (printf "--exclude-namespace=%s" .) }}{{ end }}
+{{- range .Values.operator.pools }}{{ $args = append $args (printf "--pool=%s" .) }}{{ end }}
+{{- if eq (toString .Values.operator.tolerateWindowsTaints) "false" }}{{ $args = append $args "--no-tolerations" }}{{ end }}
+{{- if not .Values.openPages }}{{ $args = append $args "--local-page" }}{{ end }}
 {{- range .Values.operator.allowedRegistries }}{{ $args = append $args (printf "--allow-registry=%s" .) }}{{ end }}
 {{- if .Values.rbac.readPullSecrets }}{{ $args = append $args "--read-pull-secrets" }}{{ end }}
 {{- if .Values.ownIdentitySecret }}{{ $args = append $args "--auth-file=/etc/imgcompat/login/.dockerconfigjson" }}{{ end }}

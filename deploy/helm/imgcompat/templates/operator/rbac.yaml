@@ -21,7 +21,7 @@ rules:
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
     resourceNames: [{{ $clusterName }}]
-    verbs: [get{{ if or $makesCertificate .Values.rbac.readPullSecrets }}, update{{ end }}]
+    verbs: [get, update]
   {{- if .Values.rbac.readPullSecrets }}
   - {apiGroups: [""], resources: [serviceaccounts], verbs: [list, watch]}
   - {apiGroups: [""], resources: [secrets], verbs: [get]}

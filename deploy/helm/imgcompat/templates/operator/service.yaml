@@ -11,7 +11,7 @@ spec:
     - {name: admin, port: 9090, targetPort: admin}
 {{- if .Values.networkPolicy.enabled }}
 ---
-# The API server has no address that a policy could name. The page names every tenant's images.
+# The API server has no address that a policy could name.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata: {{- include "imgcompat.metadata" (list . "-operator") | nindent 2 }}

@@ -26,6 +26,9 @@ webhooks:
         {{- with include "imgcompat.excludedNamespaces" . | fromJsonArray }}
         - {key: kubernetes.io/metadata.name, operator: NotIn, values: {{ toJson . }}}
         {{- end }}
+        # AKS appends these two to every webhook that lacks them, and Helm 4 then fails each upgrade on the conflict.
+        - {key: control-plane, operator: NotIn, values: ["true"]}
+        - {key: kubernetes.azure.com/managedby, operator: NotIn, values: [aks]}
     objectSelector:
       matchExpressions:
         - {key: imgcompat/skip, operator: NotIn, values: ["true"]}

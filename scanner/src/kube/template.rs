@@ -1,65 +1,58 @@
 //! Writes a narrowing into a pod's JSON, and takes it out again.
 //!
-//! When the webhook is called a second time, or a DaemonSet gets new images, its earlier patch looks like the
-//! author's own choice. So an annotation records what was added, and that is removed before the pod is placed afresh.
+//! To a second call of the webhook, and to an audit, the patch would look like the author's own choice. So an annotation
+//! records what was added, and both take that out first.
 
 use std::collections::HashSet;
 
 use serde_json::{Map, Value, json};
 
 use super::narrowing::Narrowing;
-use crate::kube::nodes::facts::OS_TAINT_KEYS;
-use crate::kube::nodes::labels::{ARCH_LABEL, BUILD_LABEL, OS_LABEL};
-use crate::kube::nodes::placement::{Requirement, Term};
-use crate::kube::nodes::taint::Taint;
-use crate::yaml::{at, items, scalar};
+use super::nodes::labels::{ARCH_LABEL, BUILD_LABEL, HOSTNAME_LABEL, OS_LABEL};
+use super::nodes::placement::{Requirement, Term};
+use super::nodes::resources::ADDRESS;
+use super::nodes::taint::Taint;
+use crate::yaml::{at, items};
 
 /// On each pod that the webhook has seen.
 pub const ANNOTATION: &str = "imgcompat/placement";
 pub(super) const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 const TERMS: [&str; 4] = ["affinity", "nodeAffinity", REQUIRED, "nodeSelectorTerms"];
 
-/// What an earlier call added, and for which images.
-#[derive(Debug, Clone, Default)]
-pub(super) struct Record {
-    pub(super) narrowing: Narrowing,
-    pub(crate) images: Vec<String>,
+/// What the annotation of a pod or a template says was added, if it has one. Anyone can write that, so it counts only
+/// for what a narrowing can hold.
+pub(super) fn recorded(template: &Value) -> Option<Narrowing> {
+    let record: Value = serde_json::from_str(template["metadata"]["annotations"][ANNOTATION].as_str()?).ok()?;
+    let terms = items(&record["terms"]).iter().map(|term| items(term).iter().map(Requirement::of).collect());
+    let is_ours = |part: &Requirement| match part.key.as_str() {
+        OS_LABEL | ARCH_LABEL | BUILD_LABEL => true,
+        HOSTNAME_LABEL => part.operator == "NotIn",
+        _ => false,
+    };
+    Some(Narrowing {
+        os: record["os"].as_str().map(str::to_owned),
+        terms: terms.filter(|term: &Term| !term.is_empty() && term.iter().all(is_ours)).collect(),
+        tolerated: items(&record["tolerations"]).iter().filter_map(Taint::lasting).filter(Taint::is_about_os).collect(),
+        requests_address: record["address"] == true,
+    })
 }
 
-impl Record {
-    /// Anyone can write the annotation, so it counts only for the keys that a narrowing uses.
-    pub(super) fn read(template: &Value) -> Option<Self> {
-        let record: Value = serde_json::from_str(template["metadata"]["annotations"][ANNOTATION].as_str()?).ok()?;
-        let terms = items(&record["terms"]).iter().map(|term| items(term).iter().map(Requirement::of).collect());
-        let is_ours = |term: &Term| {
-            !term.is_empty() && term.iter().all(|part| [OS_LABEL, ARCH_LABEL, BUILD_LABEL].contains(&part.key.as_str()))
-        };
-        let taints = items(&record["tolerations"]).iter().filter_map(Taint::lasting);
-        let narrowing = Narrowing {
-            os: record["os"].as_str().map(str::to_owned),
-            terms: terms.filter(is_ours).collect(),
-            tolerated: taints.filter(|taint| OS_TAINT_KEYS.contains(&taint.key.as_str())).collect(),
-        };
-        Some(Self { narrowing, images: items(&record["images"]).iter().map(scalar).collect() })
+pub(super) fn record(template: &mut Value, narrowing: &Narrowing) {
+    let Narrowing { os, terms, tolerated, requests_address } = narrowing;
+    let mut record = Map::new();
+    if let Some(os) = os {
+        record.insert("os".into(), json!(os));
     }
-
-    pub(super) fn write(&self, template: &mut Value) {
-        let Narrowing { os, terms, tolerated } = &self.narrowing;
-        let mut record = Map::new();
-        if let Some(os) = os {
-            record.insert("os".into(), json!(os));
-        }
-        if !terms.is_empty() {
-            record.insert("terms".into(), terms.iter().map(|term| Value::from(expressions(term))).collect());
-        }
-        if !tolerated.is_empty() {
-            record.insert("tolerations".into(), tolerated.iter().map(toleration).collect());
-        }
-        if !record.is_empty() {
-            record.insert("images".into(), json!(self.images));
-        }
-        *field(template, &["metadata", "annotations", ANNOTATION]) = Value::from(record).to_string().into();
+    if !terms.is_empty() {
+        record.insert("terms".into(), terms.iter().map(|term| Value::from(expressions(term))).collect());
     }
+    if !tolerated.is_empty() {
+        record.insert("tolerations".into(), tolerated.iter().map(toleration).collect());
+    }
+    if *requests_address {
+        record.insert("address".into(), true.into());
+    }
+    *field(template, &["metadata", "annotations", ANNOTATION]) = Value::from(record).to_string().into();
 }
 
 pub(super) fn add(spec: &mut Value, narrowing: &Narrowing) {
@@ -74,6 +67,13 @@ pub(super) fn add(spec: &mut Value, narrowing: &Narrowing) {
         let own = items(&spec["tolerations"]).iter().cloned();
         let all = own.chain(narrowing.tolerated.iter().map(toleration)).collect();
         *field(spec, &["tolerations"]) = all;
+    }
+    if narrowing.requests_address
+        && let Some(first) = spec.pointer_mut("/containers/0")
+    {
+        for list in ["limits", "requests"] {
+            *field(first, &["resources", list, ADDRESS]) = "1".into();
+        }
     }
 }
 
@@ -125,6 +125,15 @@ pub(super) fn remove(spec: &mut Value, narrowing: &Narrowing) {
         tolerations.retain(|own| !narrowing.tolerated.iter().any(|taint| toleration(taint) == *own));
         if tolerations.is_empty() {
             remove_field(spec, &["tolerations"]);
+        }
+    }
+    if narrowing.requests_address
+        && let Some(Value::Array(containers)) = spec.get_mut("containers")
+    {
+        // A sidecar may have been put in front of the container that has it.
+        for container in containers {
+            remove_field(container, &["resources", "limits", ADDRESS]);
+            remove_field(container, &["resources", "requests", ADDRESS]);
         }
     }
     if !narrowing.terms.is_empty()
