@@ -67,6 +67,9 @@ fn metrics(cluster: &Cluster) -> String {
 /// A replica is ready a moment before the API server can reach it.
 fn wait_for_webhook(cluster: &Cluster) {
     cluster.kubectl(&format!("rollout status {OPERATOR} --timeout 240s"));
+    // An old replica answers on its open connections until it has gone.
+    let replicas = "get pods -n mirror --selector app.kubernetes.io/component=operator";
+    in_time("the old replicas are gone", || !cluster.kubectl(replicas).contains("Terminating"));
     let probe = format!("kubectl run probe --image {PUBLIC_REGISTRY}/pause:1 --dry-run=server --output json");
     in_time("the webhook is called", || cluster.run_line(&probe).stdout.contains("kubernetes.io/arch"));
 }
