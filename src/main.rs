@@ -4,11 +4,14 @@ mod args;
 mod commands;
 mod config;
 mod input;
+mod keys;
 mod logging;
 mod node_config;
 mod output;
 mod progress;
 mod signals;
+#[cfg(all(target_os = "linux", target_env = "gnu", target_feature = "crt-static"))]
+mod static_glibc;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -61,6 +64,8 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    #[cfg(all(target_os = "linux", target_env = "gnu", target_feature = "crt-static"))]
+    static_glibc::use_built_in_lookups();
     let matches = without_empty_variables(Cli::command()).get_matches();
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let outcome = tokio::runtime::Runtime::new().map_err(Error::from).and_then(|runtime| {

@@ -16,6 +16,24 @@ pub(crate) fn stop_signal() -> Result<impl Future<Output = ()>, Error> {
     })
 }
 
+/// The same for a command that has to clean up, and so must not be ended unasked by the loss of its terminal.
+pub(crate) fn stop_or_hangup() -> Result<impl Future<Output = ()>, Error> {
+    let stop = stop_signal()?;
+    #[cfg(unix)]
+    let stop = {
+        use tokio::signal::unix::{SignalKind, signal};
+        let (mut hangup, mut quit) = (signal(SignalKind::hangup())?, signal(SignalKind::quit())?);
+        async move {
+            tokio::select! {
+                () = stop => {}
+                _ = hangup.recv() => {}
+                _ = quit.recv() => {}
+            }
+        }
+    };
+    Ok(stop)
+}
+
 /// A container that is stopped gets the shutdown event, and a console window that is closed the close event.
 #[cfg(windows)]
 pub(crate) fn stop_signal() -> Result<impl Future<Output = ()>, Error> {

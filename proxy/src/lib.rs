@@ -35,6 +35,7 @@ mod tasks;
 mod upstream;
 mod watched;
 
+pub use admin::{READY_HEADER, REGISTRY_PORT};
 pub use cache::{CacheFolder, Usage};
 pub use config::{ByteSize, Clients, Config, Interval, Network, NodeRange, Tls, UpstreamConfig};
 pub use server::Server;

@@ -5,10 +5,8 @@ use imgcompat_proxy::UpstreamConfig;
 use imgcompat_scanner::Error;
 use imgcompat_scanner::host::{Host, Isolation, System};
 use imgcompat_scanner::kube::Node;
-use imgcompat_scanner::registry::Registry;
 
 use crate::config::Settings;
-use crate::input::usage;
 use crate::node_config::{self, Ca, Entry, Fallback, Foreign, Root, Setup, Target};
 use crate::output::{self, Status};
 
@@ -23,8 +21,11 @@ Examples:
   imgcompat node-config --remove --out-dir /etc/containerd/certs.d")]
 pub(crate) struct Args {
     /// The mirror's address as the node reaches it. A node cannot look up a Service's name
-    #[arg(long, env = "IMGCOMPAT_MIRROR", value_name = "URL", required_unless_present = "remove")]
+    #[arg(long, env = "IMGCOMPAT_MIRROR", value_name = "URL", required_unless_present_any = ["remove", "mirror_file"])]
     mirror: Option<String>,
+    /// Read the mirror's address from this file instead. With --watch, the file may come late, and may change
+    #[arg(long, value_name = "FILE")]
+    mirror_file: Option<PathBuf>,
     /// Tell the mirror what kind of node this is, such as ltsc2022, or `this` for this machine.
     /// Not needed if the mirror runs with --cluster or --nodes
     #[arg(long, value_name = "HOST")]
@@ -89,7 +90,14 @@ pub(crate) async fn run(args: Args, config: Option<&Path>) -> Result<Status, Err
     {
         return remove(root, if args.upstreams.is_empty() { None } else { Some(&targets) });
     }
-    let entry = entry(&args, host)?;
+    let mut entry = entry(&args, host)?;
+    if let Some(file) = args.mirror_file.as_deref().filter(|_| !args.watch) {
+        match node_config::mirror_in(file) {
+            Ok(mirror) => entry.mirror = mirror,
+            Err(error) if args.check => return report_check(&entry, Err(error)),
+            Err(error) => return Err(error),
+        }
+    }
     let Some(root) = root else {
         if args.check {
             return report_check(&entry, node_config::probe(&entry).await);
@@ -105,37 +113,24 @@ pub(crate) async fn run(args: Args, config: Option<&Path>) -> Result<Status, Err
     }
     if args.watch {
         let log = |line: &str| _ = output::print(&format!("{}\n", text::printable(line)));
-        node_config::watch(&setup, crate::signals::stop_signal()?, log).await?;
+        node_config::watch(setup, args.mirror_file.as_deref(), crate::signals::stop_or_hangup()?, log).await?;
         return Ok(Status::Passed);
     }
     let written = lines("Wrote", &setup.write_all()?) + "\n";
+    if let Some(doubt) = setup.doubt() {
+        output::print_warning(&doubt.to_string());
+    }
     print_with_equivalents(&written, &setup.entry, &setup.targets)
 }
 
 fn entry(args: &Args, host: Option<Host>) -> Result<Entry, Error> {
-    let mirror = args.mirror.as_deref().ok_or_else(|| usage("no mirror was given", "pass --mirror URL"))?;
-    Registry::name_for(mirror)?;
     Ok(Entry {
-        mirror: with_scheme(mirror.trim_end_matches('/')),
+        mirror: args.mirror.as_deref().map(node_config::mirror_url).transpose()?.unwrap_or_default(),
         ca: args.ca.clone().map(Ca::OnNode).or(args.copy_ca.clone().map(Ca::Copied)),
         host,
         node: args.node.clone(),
         fallback: if args.no_fallback { Fallback::Nowhere } else { Fallback::Upstream },
     })
-}
-
-fn with_scheme(address: &str) -> String {
-    if address.contains("://") {
-        return address.to_owned();
-    }
-    let plain = format!("http://{address}");
-    let is_loopback = url::Url::parse(&plain).is_ok_and(|url| match url.host() {
-        Some(url::Host::Domain(name)) => name == "localhost",
-        Some(url::Host::Ipv4(ip)) => ip.is_loopback(),
-        Some(url::Host::Ipv6(ip)) => ip.is_loopback(),
-        None => false,
-    });
-    if is_loopback { plain } else { format!("https://{address}") }
 }
 
 fn host_named(name: &str) -> Result<Host, Error> {
@@ -168,7 +163,7 @@ fn remove(root: &Root, only: Option<&[Target]>) -> Result<Status, Error> {
 fn report_check(entry: &Entry, outcome: Result<(), Error>) -> Result<Status, Error> {
     let (line, status) = match outcome {
         Ok(()) => (format!("{} is ready", entry.mirror), Status::Passed),
-        Err(cause) => (format!("pulls go around {}: {cause}", entry.mirror), Status::Failed),
+        Err(cause) => (entry.why_unused(&cause), Status::Failed),
     };
     output::print(&format!("{}\n", text::printable(&line)))?;
     Ok(status)
@@ -190,19 +185,4 @@ fn usual_path(target: &Target, is_windows: bool) -> String {
 fn print_with_equivalents(containerd: &str, entry: &Entry, targets: &[Target]) -> Result<Status, Error> {
     output::print(&format!("{containerd}{}", node_config::for_other_runtimes(entry, targets)?))?;
     Ok(Status::Passed)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_a_mirror_on_loopback_is_taken_to_lack_tls() {
-        for address in ["localhost:5000", "127.0.0.2", "[::1]:5000/v2"] {
-            assert_eq!(with_scheme(address), format!("http://{address}"));
-        }
-        for address in ["localhost-mirror.test:5000", "127.mirror.test", "192.0.2.1"] {
-            assert_eq!(with_scheme(address), format!("https://{address}"));
-        }
-    }
 }

@@ -8,6 +8,7 @@ use imgcompat_scanner::rules::SteerMode;
 
 use crate::config::Settings;
 use crate::input::socket_address;
+use crate::keys::{self, Keeper};
 use crate::logging::{self, LogArgs};
 use crate::output::Status;
 use crate::signals::stop_signal;
@@ -73,22 +74,32 @@ pub(crate) struct Args {
     check: bool,
     #[command(flatten)]
     log: LogArgs,
+    #[command(flatten)]
+    keys: keys::Args,
 }
 
-pub(crate) async fn run(args: Args, settings: Settings) -> Result<Status, Error> {
+pub(crate) async fn run(mut args: Args, settings: Settings) -> Result<Status, Error> {
     if args.check {
         config(args, &settings)?.validate()?;
         crate::output::print("The settings are valid.\n")?;
         return Ok(Status::Passed);
     }
     logging::start(&args.log);
-    let served = serve(config(args, &settings)?, &settings).await;
+    let keys = std::mem::take(&mut args.keys);
+    let served = serve(config(args, &settings)?, &keys, &settings).await;
     logging::flush();
     served.map(|()| Status::Passed)
 }
 
-async fn serve(config: Config, settings: &Settings) -> Result<(), Error> {
-    let (stop, cache) = (stop_signal()?, config.cache_folder()?);
+async fn serve(config: Config, keys: &keys::Args, settings: &Settings) -> Result<(), Error> {
+    let (mut stop, cache) = (Box::pin(stop_signal()?), config.cache_folder()?);
+    let keeper = tokio::select! {
+        keeper = Keeper::start(keys, &config) => keeper?,
+        () = &mut stop => return Ok(()),
+    };
+    if let Some(keeper) = keeper {
+        tokio::spawn(keeper.run());
+    }
     let server = Server::bind(config, &settings.registries).await?;
     let shown = |address: Option<SocketAddr>| address.map(|address| address.to_string());
     tracing::info!(
@@ -98,7 +109,7 @@ async fn serve(config: Config, settings: &Settings) -> Result<(), Error> {
         "listening"
     );
     logging::flush();
-    server.run(Box::pin(stop)).await;
+    server.run(stop).await;
     Ok(())
 }
 

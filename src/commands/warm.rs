@@ -43,7 +43,7 @@ pub(crate) async fn run(args: Args, settings: &Settings) -> Result<Status, Error
     let mut worst = Status::Passed;
     for reference in &references {
         let status = warm(reference, &hosts, &client, &args.mirror).await.unwrap_or_else(|mut error| {
-            if error.kind() == ErrorKind::Unavailable && error.status().is_none() {
+            if error.kind() == ErrorKind::Unavailable && error.status().is_none() && error.need().is_none() {
                 error = error.with_help("check that `imgcompat serve` is running, and that --mirror is its address");
             }
             output::print_error(&about(format_args!("{reference} through {}", args.mirror))(error));

@@ -1,26 +1,28 @@
 //! What a node is told of the mirror, and for which registries.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use imgcompat_proxy::UpstreamConfig;
 use imgcompat_scanner::Error;
 use imgcompat_scanner::host::Host;
+use imgcompat_scanner::registry::Registry;
 use serde_json::json;
 
 use super::hosts_toml;
+use crate::input::read_text;
 
 /// Not `.crt`, which containerd would take for a CA of the upstream while there is no hosts.toml.
 pub(super) const CA_COPY: &str = "imgcompat-ca.pem";
 /// containerd reads this folder for every registry that has none of its own.
 pub(super) const DEFAULT_FOLDER: &str = "_default";
 /// Each request of a pull waits this long for a dead mirror. containerd before 2.0.11 ignores it, and waits 30 s.
-const DIAL_TIMEOUT: &str = "2s";
+pub(super) const DIAL_TIMEOUT: &str = "2s";
 /// No `referrers`: containerd before 2.2 ignores a file that has it.
 const CAPABILITIES: &str = r#"capabilities = ["pull", "resolve"]"#;
 
 /// The mirror's table in a hosts.toml.
 pub(crate) struct Entry {
-    /// With a scheme, and no slash at the end.
+    /// With a scheme, and no slash at the end. Empty while its file has not come.
     pub(crate) mirror: String,
     pub(crate) ca: Option<Ca>,
     pub(crate) host: Option<Host>,
@@ -43,7 +45,38 @@ pub(crate) enum Fallback {
     Nowhere,
 }
 
+/// `address` as an entry has it. Only a mirror on loopback is taken to lack TLS.
+pub(crate) fn mirror_url(address: &str) -> Result<String, Error> {
+    Registry::name_for(address)?;
+    let address = address.trim_end_matches('/');
+    if address.contains("://") {
+        return Ok(address.to_owned());
+    }
+    let plain = format!("http://{address}");
+    let is_loopback = url::Url::parse(&plain).is_ok_and(|url| match url.host() {
+        Some(url::Host::Domain(name)) => name == "localhost",
+        Some(url::Host::Ipv4(ip)) => ip.is_loopback(),
+        Some(url::Host::Ipv6(ip)) => ip.is_loopback(),
+        None => false,
+    });
+    Ok(if is_loopback { plain } else { format!("https://{address}") })
+}
+
+/// The same for the address in `file`.
+pub(crate) fn mirror_in(file: &Path) -> Result<String, Error> {
+    mirror_url(read_text(file)?.trim()).map_err(|error| error.about(file.display()))
+}
+
 impl Entry {
+    /// With no host, the node is taken to be of this machine's kind.
+    pub(super) fn is_for_windows(&self) -> bool {
+        self.host.as_ref().map_or(cfg!(windows), |host| host.windows().is_some())
+    }
+
+    pub(crate) fn why_unused(&self, cause: &Error) -> String {
+        format!("pulls go around {}: {cause}", if self.mirror.is_empty() { "the mirror" } else { &self.mirror })
+    }
+
     /// The mirror's host, port and path.
     pub(super) fn address(&self) -> &str {
         self.mirror.split_once("://").map_or(&self.mirror, |(_, address)| address)
@@ -129,5 +162,20 @@ impl Target {
         };
         let has_own_url = upstream.url.contains("://") && name != "docker.io";
         Ok(Self { name, folder, shadowed, server: has_own_url.then(|| upstream.url.clone()) })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_mirror_on_loopback_is_taken_to_lack_tls() {
+        for address in ["localhost:5000", "127.0.0.2", "[::1]:5000/v2"] {
+            assert_eq!(mirror_url(address).unwrap(), format!("http://{address}"));
+        }
+        for address in ["localhost-mirror.test:5000", "127.mirror.test", "192.0.2.1"] {
+            assert_eq!(mirror_url(address).unwrap(), format!("https://{address}"));
+        }
     }
 }

@@ -1,10 +1,49 @@
 //! Edits the text of a hosts.toml. Our lines stand between two comments, and no other byte is touched.
 
-/// The first line of a file that is all ours.
-const OWN_FILE: &str = "# Written by imgcompat node-config.";
-const BEGIN: &str = "# BEGIN imgcompat. `imgcompat node-config --remove` takes these lines out.";
-const END: &str = "# END imgcompat";
+/// Comes before our lines where they stand in for the whole file, and are not merged into one.
+pub(super) const OWN_FILE: &str = "# Written by imgcompat node-config.";
+pub(super) const BEGIN: &str = "# BEGIN imgcompat. `imgcompat node-config --remove` takes these lines out.";
+pub(super) const END: &str = "# END imgcompat";
 const BYTE_ORDER_MARK: char = '\u{feff}';
+
+/// A hosts.toml, cut where our lines are.
+#[derive(Default)]
+pub(super) struct Cut {
+    pub(super) before: String,
+    pub(super) ours: String,
+    pub(super) after: String,
+    /// Our lines stand in for the whole file. Others have added what is around them.
+    pub(super) is_own_file: bool,
+}
+
+impl Cut {
+    /// `None` if `text` lacks the two comments.
+    pub(super) fn at_marks(text: &str) -> Option<Self> {
+        let (before, rest) = text.split_once(BEGIN)?;
+        let (ours, after) = rest.split_once(END)?;
+        let is_own_file = before.contains(OWN_FILE);
+        let mut before: String = before.split_inclusive('\n').filter(|line| !line.contains(OWN_FILE)).collect();
+        if after.is_empty() && before.ends_with('\n') {
+            before.pop();
+        }
+        let after = after.strip_prefix('\n').or(after.strip_prefix("\r\n")).unwrap_or(after);
+        Some(Self { before, ours: ours.replace("\r\n", "\n"), after: after.into(), is_own_file })
+    }
+
+    pub(super) fn rest(&self) -> String {
+        format!("{}{}", self.before, self.after)
+    }
+
+    /// An own file with `content`, and with what others have added to this one. `None` if those do not go together.
+    pub(super) fn around(&self, content: &str) -> Option<String> {
+        let text = format!("{}{}{}", with_line_end(&self.before), own_file(content), self.after);
+        (split_before_tables(&self.before).1.is_empty() && parse(&text).is_ok()).then_some(text)
+    }
+}
+
+fn with_line_end(text: &str) -> String {
+    if text.is_empty() || text.ends_with('\n') { text.to_owned() } else { format!("{text}\n") }
+}
 
 /// A file that holds `content` and nothing of anyone else's.
 pub(super) fn own_file(content: &str) -> String {
@@ -16,31 +55,18 @@ pub(super) fn own_file(content: &str) -> String {
 pub(super) fn merged(original: &str, table: &str) -> Result<String, &'static str> {
     let (keys, tables) = split_before_tables(original);
     let merged = if tables.is_empty() && !keys.ends_with('\n') {
-        // The last line has no line end. It borrows the one of our last line, and so `without_ours` can tell.
+        // The last line has no line end. It borrows the one of our last line, and so `Cut::at_marks` can tell.
         format!("{keys}\n{BEGIN}\n{table}{END}")
     } else {
         format!("{keys}{BEGIN}\n{table}{END}\n{tables}")
     };
-    if without_ours(&merged).as_deref() != Some(original) {
+    if Cut::at_marks(&merged).is_none_or(|cut| cut.rest() != original) {
         return Err("it has a `# BEGIN imgcompat` line with no `# END imgcompat` after it");
     }
     if parse(&merged).is_err() {
         return Err("one of its tables clashes with the mirror's");
     }
     Ok(merged)
-}
-
-/// `text` as it was before our lines went in, or `None` if it has none.
-pub(super) fn without_ours(text: &str) -> Option<String> {
-    let is_own_file = text.trim_start_matches(BYTE_ORDER_MARK).starts_with(OWN_FILE);
-    let (before, rest) = text.split_once(BEGIN)?;
-    let (_, after) = rest.split_once(END)?;
-    let before = if is_own_file { before.split_once('\n').map_or("", |(_, rest)| rest) } else { before };
-    Some(match after.strip_prefix('\n').or(after.strip_prefix("\r\n")) {
-        Some(after) => format!("{before}{after}"),
-        None if after.is_empty() => before.strip_suffix('\n').unwrap_or(before).to_owned(),
-        None => format!("{before}{after}"),
-    })
 }
 
 /// The top-level keys, and the tables after them. A key that followed our table would become part of it.
@@ -75,7 +101,7 @@ pub(super) fn mergeable(bytes: &[u8]) -> Result<&str, String> {
     Ok(text)
 }
 
-fn parse(text: &str) -> Result<toml::Table, toml::de::Error> {
+pub(super) fn parse(text: &str) -> Result<toml::Table, toml::de::Error> {
     text.parse()
 }
 

@@ -22,14 +22,17 @@ fn docker(mirror: &str) -> String {
     )
 }
 
-/// CRI-O sends no `ns`, so the upstream's name goes in the path, where a port or a wildcard cannot stand.
+/// CRI-O sends no `ns`, so the upstream's name goes in the path. The mirror takes `__` there for a port's colon.
 fn cri_o(authority: &str, names: &[String], is_plain: bool) -> String {
     let entry = |name: &String| {
-        let insecure = if is_plain { "insecure = true\n" } else { "" };
+        if name.contains(['*', '[']) {
+            return format!("# {name} cannot stand in a path, so name each such registry by its host.\n\n");
+        }
+        let (path, insecure) = (name.replace(':', "__"), if is_plain { "insecure = true\n" } else { "" });
         format!(
-            "[[registry]]\nlocation = \"{name}\"\n[[registry.mirror]]\nlocation = \"{authority}/{name}\"\n{insecure}\n"
+            "[[registry]]\nlocation = \"{name}\"\n[[registry.mirror]]\nlocation = \"{authority}/{path}\"\n{insecure}\n"
         )
     };
-    let entries: String = names.iter().filter(|name| !name.contains([':', '*'])).map(entry).collect();
+    let entries: String = names.iter().map(entry).collect();
     format!("\n# ---- CRI-O and Podman: /etc/containers/registries.conf.d/imgcompat.conf\n{entries}")
 }

@@ -6,3 +6,4 @@ mod status;
 mod warnings;
 
 pub(crate) use parts::Admin;
+pub use status::{READY_HEADER, REGISTRY_PORT};

@@ -2,6 +2,7 @@
 
 use std::net::IpAddr;
 
+use http::HeaderName;
 use imgcompat_common::admin::{self, Page, Status};
 use serde_json::json;
 
@@ -10,11 +11,20 @@ use super::parts::Admin;
 use crate::api::{Content, Reply, Response};
 use crate::nodes::Watch;
 
+/// On the answers of `/readyz`, so that a node can tell the mirror from whatever else has come to have its address.
+pub const READY_HEADER: &str = "x-imgcompat-port";
+/// Its value on the port that serves pulls.
+pub const REGISTRY_PORT: &str = "registry";
+
 impl Admin {
-    pub(crate) fn respond(&self, path: &str, caller: IpAddr) -> Response {
+    /// `port` says which listener was asked.
+    pub(crate) fn respond(&self, path: &str, caller: IpAddr, port: &'static str) -> Response {
         let response = admin::respond(self, path, caller);
         let length = response.body().len();
-        response.map(|body| Content::Bytes(body.into())).with(http::header::CONTENT_LENGTH, length)
+        response
+            .map(|body| Content::Bytes(body.into()))
+            .with(http::header::CONTENT_LENGTH, length)
+            .with(HeaderName::from_static(READY_HEADER), port)
     }
 }
 

@@ -22,6 +22,7 @@ use super::socket::{MAX_HEADER_BYTES, Socket};
 use super::tls::Certificates;
 use super::upload::{self, HTTP2_WINDOW_BYTES};
 use crate::activity::Activity;
+use crate::admin::REGISTRY_PORT;
 use crate::api::{Content, Peer, Reply, Response};
 use crate::app::App;
 use crate::metrics::RequestLabels;
@@ -123,7 +124,7 @@ impl Connection {
         // These are small, and are most needed when the budget is spent.
         let response = match self.service.role {
             Role::Registry if request.uri().path() == "/readyz" => Box::pin(self.readiness(request)).await,
-            Role::Admin => app.admin.respond(request.uri().path(), self.peer.address),
+            Role::Admin => app.admin.respond(request.uri().path(), self.peer.address, "admin"),
             Role::Registry => return Ok(self.respond_within_budget(request).await.unwrap_or_else(|_| self.busy())),
         };
         Ok(response.map(|content| match content {
@@ -181,7 +182,7 @@ impl Connection {
             Some("from=node") => app.api.refusal_of_node(&head, &self.peer).await,
             _ => None,
         };
-        let response = refusal.unwrap_or_else(|| app.admin.respond("/readyz", self.peer.address));
+        let response = refusal.unwrap_or_else(|| app.admin.respond("/readyz", self.peer.address, REGISTRY_PORT));
         app.metrics.requests.get_or_create(&RequestLabels { kind: "health", status: response.status().as_u16() }).inc();
         response
     }

@@ -106,8 +106,9 @@ impl Upstreams {
         if let Some(namespace) = namespace {
             return Ok((self.named(namespace)?.ok_or_else(|| unlisted(namespace))?, path));
         }
+        // A repository's name can hold no colon, so a client that puts the upstream there writes `__` before its port.
         if let Some((first, rest)) = path.split_once('/')
-            && let Some(upstream) = self.named(first)?
+            && let Some(upstream) = self.named(&first.replace("__", ":"))?
         {
             return Ok((upstream, rest));
         }

@@ -35,5 +35,5 @@ pub use repository::Repository;
 pub use request::{ByteStream, Request};
 pub use response::Response;
 pub use session::Login;
-pub use settings::{Cloud, Settings};
+pub use settings::{Cloud, Roots, Settings};
 pub(crate) use upload::{Delivery, Indexing};

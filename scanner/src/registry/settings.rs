@@ -13,6 +13,19 @@ pub enum Cloud {
     Acr,
 }
 
+/// Which CAs count beside [`Settings::ca_file`].
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Roots {
+    /// The system's, those in `SSL_CERT_FILE`, and those in Docker's folder for the registry.
+    #[default]
+    All,
+    /// The system's alone.
+    GivenAndSystem,
+    /// None.
+    GivenOnly,
+}
+
 /// How to reach one registry: a `[registries."HOST"]` table of `imgcompat.toml`.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
@@ -20,6 +33,9 @@ pub enum Cloud {
 pub struct Settings {
     /// PEM certificates to trust beside the system's.
     pub ca_file: Option<PathBuf>,
+    /// For a program that must trust no more than some other program does.
+    #[serde(skip)]
+    pub roots: Roots,
     /// A PEM client certificate.
     pub client_cert: Option<PathBuf>,
     /// Its key, if that is in another file.

@@ -11,7 +11,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use url::Url;
 
 use super::address::socket_address;
-use super::settings::Settings;
+use super::settings::{Roots, Settings};
 use super::verifier::Verifier;
 use crate::input::read_text;
 use crate::{Error, ErrorKind};
@@ -20,13 +20,15 @@ use crate::{Error, ErrorKind};
 #[derive(Default)]
 pub(super) struct Trust {
     authorities: Vec<CertificateDer<'static>>,
+    roots: Roots,
     pub(super) identity: Option<(Vec<CertificateDer<'static>>, PrivateKeyDer<'static>)>,
 }
 
 impl Trust {
     /// Reads the files in `settings`, and those that Docker would use for `registry`.
     pub(super) fn load(registry: &str, settings: &Settings) -> Result<Self, Error> {
-        let listings = docker_folders(registry).into_iter().filter_map(|folder| folder.read_dir().ok());
+        let folders = if settings.roots == Roots::All { docker_folders(registry) } else { Vec::new() };
+        let listings = folders.into_iter().filter_map(|folder| folder.read_dir().ok());
         let docker_files: Vec<PathBuf> = listings.flatten().flatten().map(|entry| entry.path()).collect();
         let with_extension =
             |wanted: &'static str| docker_files.iter().filter(move |path| path.extension() == Some(wanted.as_ref()));
@@ -43,12 +45,12 @@ impl Trust {
             }
             (None, None) => with_extension("cert").find_map(|path| identity(path, &path.with_extension("key")).ok()),
         };
-        Ok(Self { authorities, identity })
+        Ok(Self { authorities, roots: settings.roots, identity })
     }
 
     /// Also trusts the certificates in `pem`. `origin` names it in an error.
     pub(super) fn with_authorities(pem: &str, origin: &str) -> Result<Self, Error> {
-        Ok(Self { authorities: parse_certificates(pem, origin.as_ref())?, identity: None })
+        Ok(Self { authorities: parse_certificates(pem, origin.as_ref())?, ..Self::default() })
     }
 
     /// Trusts the system's roots and our own.
@@ -56,10 +58,10 @@ impl Trust {
         let mut authorities = self.authorities.clone();
         // On Windows and macOS the system's verifier knows nothing of this variable. Other programs share it, so
         // what is wrong with its file is no reason to fail.
-        if let Some(path) = std::env::var_os("SSL_CERT_FILE") {
+        if let Some(path) = std::env::var_os("SSL_CERT_FILE").filter(|_| self.roots == Roots::All) {
             authorities.extend(certificates(path.as_ref()).unwrap_or_default());
         }
-        let verifier = Verifier::new(authorities);
+        let verifier = Verifier::new(authorities, self.roots);
         let builder = builder()?.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
         match &self.identity {
             Some((chain, key)) => builder.with_client_auth_cert(chain.clone(), key.clone_key()).map_err(unusable),

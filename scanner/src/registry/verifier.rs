@@ -9,11 +9,14 @@ use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{CertificateError, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 
+use super::settings::Roots;
+
 /// Private CAs are tried first, by the same rules on every system. The system's own verifier comes second.
 #[derive(Debug)]
 pub(super) struct Verifier {
     provider: Arc<CryptoProvider>,
     authorities: Vec<CertificateDer<'static>>,
+    roots: Roots,
     /// `None` if there is no private CA.
     private: Option<Arc<WebPkiServerVerifier>>,
     /// Built on first use, since it may read hundreds of files.
@@ -21,12 +24,12 @@ pub(super) struct Verifier {
 }
 
 impl Verifier {
-    pub(super) fn new(authorities: Vec<CertificateDer<'static>>) -> Self {
+    pub(super) fn new(authorities: Vec<CertificateDer<'static>>, roots: Roots) -> Self {
         let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-        let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(authorities.iter().cloned());
-        let private = WebPkiServerVerifier::builder_with_provider(Arc::new(roots), Arc::clone(&provider)).build().ok();
-        Self { provider, authorities, private, system: OnceLock::new() }
+        let mut store = RootCertStore::empty();
+        store.add_parsable_certificates(authorities.iter().cloned());
+        let private = WebPkiServerVerifier::builder_with_provider(Arc::new(store), Arc::clone(&provider)).build().ok();
+        Self { provider, authorities, roots, private, system: OnceLock::new() }
     }
 
     fn verify_privately(
@@ -65,6 +68,7 @@ impl ServerCertVerifier for Verifier {
     ) -> Result<ServerCertVerified, Error> {
         let private_error = match self.verify_privately(own, intermediates, name, now) {
             Ok(verified) => return Ok(verified),
+            Err(error) if self.roots == Roots::GivenOnly => return Err(error),
             Err(error) => error,
         };
         let system = self.system.get_or_init(|| rustls_platform_verifier::Verifier::new(Arc::clone(&self.provider)));

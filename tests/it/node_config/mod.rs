@@ -1,8 +1,8 @@
 //! `node-config`: what it writes on a node, and giving that back.
 
-#[cfg(target_os = "linux")]
-mod agent;
-#[cfg(target_os = "linux")]
-mod agents;
+pub mod agent;
+mod containerd;
+mod editors;
 pub mod files;
 mod once;
+mod watch;

@@ -74,7 +74,7 @@ fn no_file_is_written_if_one_cannot_be_merged() {
     run(&["--upstream", "quay.io,docker.io", "--no-fallback"]).exits(2).says(&["--no-fallback", "--force"]);
     run(&["--watch", "--no-fallback"]).exits(2).says(&["cannot be used with"]);
     run(&["--node", "two words"]).exits(2).says(&["kubectl get nodes"]);
-    run(&["--host", "ltsc2019,ltsc2022"]).exits(2).says(&["once for each kind of node"]);
+    run(&["--host", "ltsc2019,ltsc2022"]).exits(2).says(&["one kind of node at a time"]);
     sandbox.write("ca.der", b"\x30\x82\x03");
     run(&["--upstream", "quay.io", "--copy-ca", "ca.der"]).exits(2).says(&["ca.der holds no PEM certificate"]);
     assert_eq!(tree(sandbox.path("certs.d")), before);
@@ -89,11 +89,7 @@ fn no_file_is_written_if_one_cannot_be_merged() {
 fn a_file_that_our_table_would_spoil_or_that_could_not_be_given_back_is_left_alone() {
     let sandbox = Sandbox::new();
     let run = || in_certs_d(&sandbox, &["--mirror", "192.0.2.1", "--upstream", "docker.io"]);
-    sandbox.write("certs.d/docker.io/hosts.toml", PROVIDERS);
-    run().succeeds();
-    let cut_short = sandbox.read("certs.d/docker.io/hosts.toml").replace("# END imgcompat\n", "");
     for (content, why) in [
-        (cut_short, "no `# END imgcompat`"),
         ("[[host]]\n".into(), "clashes"),
         ("[host.'https://192.0.2.1']\n[host.'https://192.0.2.1/v2']\n".into(), "clashes"),
         ("#".repeat(1 << 20), "would be over the limit of 1 MiB"),

@@ -1,7 +1,8 @@
-//! The cache on a small disk of its own, which is mounted where only the mirror sees it.
+//! The cache, or a node's files, on a small disk of their own, which only the program under test has mounted.
 
 use super::chart::Objects;
 use crate::mirror::cache::MIB;
+use crate::node_config::files::PROVIDERS;
 use crate::support::binary::{BINARY, Mirror, Sandbox};
 use crate::support::images::*;
 use crate::support::programs::Daemon;
@@ -31,7 +32,11 @@ impl<'a> SmallDisk<'a> {
 
     /// As another program on that disk would.
     fn write(&self, name: &str, size: usize) -> std::io::Result<()> {
-        std::fs::write(format!("/proc/{}/root{}/{name}", self.holder.id(), self.sandbox.path("disk")), vec![0; size])
+        std::fs::write(self.path(name), vec![0; size])
+    }
+
+    fn path(&self, name: &str) -> String {
+        format!("/proc/{}/root{}/{name}", self.holder.id(), self.sandbox.path("disk"))
     }
 }
 
@@ -94,4 +99,31 @@ fn the_charts_volume_is_limited_to_a_little_more_than_the_cache() {
             objects.get("StatefulSet", "imgcompat")["spec"]["template"]["spec"]["volumes"].as_array().unwrap();
         assert_eq!(volumes.iter().find(|volume| volume["name"] == "cache").unwrap()["emptyDir"]["sizeLimit"], limit);
     }
+}
+
+#[test]
+#[ignore = "needs real programs"]
+fn a_mirror_is_taken_out_of_an_edited_file_on_a_full_disk_and_its_owner_stays() {
+    use std::os::unix::fs::{MetadataExt, chown};
+
+    let sandbox = Sandbox::new();
+    let disk = SmallDisk::mount(&sandbox, "size=1m");
+    let file = disk.path("docker.io/hosts.toml");
+    std::fs::create_dir(disk.path("docker.io")).unwrap();
+    std::fs::write(&file, PROVIDERS).unwrap();
+    chown(&file, Some(1234), Some(5678)).unwrap();
+    let (target, folder) = (disk.holder.id().to_string(), sandbox.path("disk"));
+    let run = |flag: &str| {
+        sandbox
+            .run("nsenter", &["--mount", "--target", &target, BINARY, "node-config", "--out-dir", &folder, flag])
+            .succeeds();
+        let metadata = std::fs::metadata(&file).unwrap();
+        assert_eq!((metadata.uid(), metadata.gid()), (1234, 5678));
+        std::fs::read_to_string(&file).unwrap()
+    };
+
+    std::fs::write(&file, run("--mirror=192.0.2.1") + "# Checked\n").unwrap();
+    disk.write("filler", 2 << 20).unwrap_err();
+    assert_eq!(run("--remove"), format!("{PROVIDERS}# Checked\n"));
+    assert_eq!(crate::support::binary::files_in(disk.path("")).len(), 2);
 }
