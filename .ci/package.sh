@@ -3,7 +3,7 @@
 #
 #   package.sh BUILT RELEASE IMAGE VERSION
 #
-# BUILT holds the binaries' archives and an image-*.tar for each architecture. The images are pushed as one index to
+# BUILT holds the binaries' archives and an image-*.tar for each platform. The images are pushed as one index to
 # IMAGE:VERSION. RELEASE gets the archives, the install scripts, a chart that names that image, and their checksums.
 set -euo pipefail
 project=$(cd "$(dirname "$0")/.." && pwd)
@@ -24,4 +24,6 @@ mv "$work/SHA256SUMS" "$release"
 
 # Installed as a user would, so that a release that cannot be installed goes no further.
 sh "$release/install.sh" "file://$(realpath "$release")" "$work/bin"
-"$work/bin/imgcompat" assemble "$built"/image-*.tar --to "$image:$version" --host linux/amd64,linux/arm64 --deep --strict
+checks=(--host "linux/amd64,linux/arm64,ltsc2019,ltsc2022,ltsc2025" --host-process --deep --strict)
+"$work/bin/imgcompat" assemble "$built"/image-*.tar --to "$image:$version" "${checks[@]}"
+"$work/bin/imgcompat" check "$image:$version" "${checks[@]}"

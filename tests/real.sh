@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs real registries, runtimes, clients and a Kubernetes cluster, and drives imgcompat with them on this machine.
 # Needs root or sudo, micromamba, and a running Docker daemon. Arguments narrow the tests by name.
-# The tests on a real kubelet need Debian 12 and cgroup v1. Elsewhere, WITHOUT_KUBELET=1 leaves them out,
+# The tests on a real kubelet need Debian 12. Elsewhere, WITHOUT_KUBELET=1 leaves them out,
 # and with them the one on Debian 13's Docker.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -14,11 +14,17 @@ else
   from_debian_13 docker.io "$tools/docker-26"
 fi
 from_debian docker-registry containerd ctr=containerd docker=docker.io skopeo buildah htpasswd=apache2-utils \
-  xmllint=libxml2-utils openssl curl git prometheus promtool=prometheus unshare=util-linux nsenter=util-linux
+  xmllint=libxml2-utils openssl curl git prometheus promtool=prometheus unshare=util-linux nsenter=util-linux \
+  ip=iproute2 dnsmasq=dnsmasq-base
 from_conda_forge crane etcd kube-apiserver=kubernetes-server kubectl=kubernetes-client helm=kubernetes-helm \
   minio=minio-server actionlint cosign oras pwsh=powershell
 from_pypi 'moto_server=moto[server]'
 docker info >/dev/null || { echo "these tests need a running Docker daemon" >&2; exit 1; }
+
+# Both builds are linked to one name, and the next command puts the ordinary one back.
+cargo rustc --locked --package imgcompat --bin imgcompat -- -C target-feature=+crt-static
+binary=${CARGO_TARGET_DIR:-target}/debug/imgcompat
+cp "$binary" "$binary-static"
 
 # containerd and buildah need root.
 [ "$(id -u)" = 0 ] || export "CARGO_TARGET_$(uname -m | tr '[:lower:]' '[:upper:]')_UNKNOWN_LINUX_GNU_RUNNER=sudo env PATH=$PATH IMGCOMPAT_TOOLS=$tools"

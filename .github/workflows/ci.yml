@@ -14,7 +14,17 @@ jobs:
       - run: rustup default 1.95.0 && rustup component add rustfmt clippy
       - run: .ci/run
         env:
-          WITHOUT_KUBELET: 1 # This runner has cgroup v2.
+          WITHOUT_KUBELET: 1 # The next job has those tests.
+  kubelet:
+    runs-on: ubuntu-24.04
+    container:
+      image: rust:1.95-bookworm
+      # The test cluster makes cgroups and mounts, and its folder cannot lie on an overlay.
+      options: --privileged --cgroupns=host --volume /tmp
+    steps:
+      - uses: actions/checkout@v4
+      - uses: mamba-org/setup-micromamba@v2
+      - run: tests/real.sh real::kubelet real::docker_26
   windows:
     runs-on: windows-2022
     defaults:

@@ -12,9 +12,8 @@ jobs:
     strategy:
       matrix:
         include:
-          # An old runner's glibc, so that the binary starts on older systems.
-          - {runner: ubuntu-22.04, target: x86_64-unknown-linux-gnu, binary: imgcompat}
-          - {runner: ubuntu-22.04-arm, target: aarch64-unknown-linux-gnu, binary: imgcompat}
+          - {runner: ubuntu-24.04, target: x86_64-unknown-linux-gnu, binary: imgcompat}
+          - {runner: ubuntu-24.04-arm, target: aarch64-unknown-linux-gnu, binary: imgcompat}
           - {runner: windows-2022, target: x86_64-pc-windows-msvc, binary: imgcompat.exe}
           - {runner: macos-latest, target: aarch64-apple-darwin, binary: imgcompat}
           - {runner: macos-latest, target: x86_64-apple-darwin, binary: imgcompat}
@@ -27,28 +26,30 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: rustup default 1.95.0 && rustup target add "$TARGET"
+      # Static, so that it starts on Alpine and with any glibc.
+      - run: deploy/build.sh linux "" built
+        if: runner.os == 'Linux'
       - run: cargo build --release --locked --bin imgcompat --target "$TARGET"
+        if: runner.os != 'Linux'
       - run: cp "target/$TARGET/release/$BINARY" . && tar -czf "imgcompat-$TARGET.tar.gz" "$BINARY" LICENSE
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.target }}
           path: imgcompat-*.tar.gz
   image:
-    strategy:
-      matrix:
-        include:
-          - {runner: ubuntu-24.04, architecture: amd64}
-          - {runner: ubuntu-24.04-arm, architecture: arm64}
-    runs-on: ${{ matrix.runner }}
-    env:
-      ARCHITECTURE: ${{ matrix.architecture }}
+    runs-on: ubuntu-24.04
     steps:
       - uses: actions/checkout@v4
-      - run: docker build --tag imgcompat . && docker save --output "image-$ARCHITECTURE.tar" imgcompat
+      - run: docker buildx create --use
+      - run: |
+          for platform in linux/amd64 linux/arm64 windows/amd64; do
+            docker buildx build --platform "$platform" --provenance=false \
+              --output "type=oci,dest=$RUNNER_TEMP/image-${platform/\//-}.tar" .
+          done
       - uses: actions/upload-artifact@v4
         with:
-          name: image-${{ matrix.architecture }}
-          path: image-*.tar
+          name: images
+          path: ${{ runner.temp }}/image-*.tar
   publish:
     needs: [build, image]
     runs-on: ubuntu-24.04

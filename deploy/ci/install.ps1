@@ -1,4 +1,5 @@
 # Installs a released imgcompat for Windows, once its checksum is right. For Windows PowerShell 5.1 and PowerShell 7.
+# It needs tar, which comes with Windows Server 2019, Windows 10 1803 and later.
 #
 #   install.ps1 BASE_URL FOLDER [SHA256]
 #
@@ -10,6 +11,13 @@ $ErrorActionPreference = 'Stop'
 # Windows PowerShell downloads many times slower while it draws a progress bar.
 $ProgressPreference = 'SilentlyContinue'
 if (-not $BaseUrl -or -not $Folder) { throw 'usage: install.ps1 BASE_URL FOLDER [SHA256]' }
+if (-not (Get-Command tar -ErrorAction SilentlyContinue)) {
+    throw 'tar is not on PATH. It comes with Windows Server 2019, Windows 10 1803 and later, and with Git for Windows'
+}
+# Zero leaves the choice to Windows. An older .NET Framework has a list instead, which lacks TLS 1.2.
+if ([int][Net.ServicePointManager]::SecurityProtocol -ne 0) {
+    [Net.ServicePointManager]::SecurityProtocol = [Net.ServicePointManager]::SecurityProtocol -bor [Net.SecurityProtocolType]::Tls12
+}
 
 $archive = 'imgcompat-x86_64-pc-windows-msvc.tar.gz'
 $work = Join-Path ([IO.Path]::GetTempPath()) ([IO.Path]::GetRandomFileName())

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # A real one-node Kubernetes cluster for tests. It lives in namespaces of its own, has no route out, and changes no
-# setting of the machine. It needs root, Debian 12 and cgroup v1.
+# setting of the machine. It needs root and Debian 12.
 #
 #   cluster.sh install                 Install the programs that it needs
 #   cluster.sh run FOLDER 1.6|1.7      Run it on that containerd. It prints `ready`, and ends when standard input does
@@ -23,7 +23,7 @@ install() {
 }
 
 # The groups lie below the caller's own, so that the caller's limits hold for the cluster too.
-make_cgroups() {
+make_cgroups_v1() {
   local controllers path parent group
   while IFS=: read -r _ controllers path; do
     parent=/sys/fs/cgroup/${controllers#name=}${path%/}
@@ -36,6 +36,18 @@ make_cgroups() {
       cat "$parent/cpuset.mems" >"$group/cpuset.mems"
     fi
   done </proc/self/cgroup
+}
+
+# A group that holds processes cannot pass controllers on. So this one lies below the nearest that passes on enough.
+make_cgroup_v2() {
+  local parent
+  parent=/sys/fs/cgroup$(sed -n 's/^0:://p' /proc/self/cgroup)
+  until [[ " $(cat "$parent/cgroup.subtree_control") " == *" cpuset cpu "*"memory "*"pids "* ]]; do
+    parent=$(dirname "$parent")
+    [[ $parent == /sys/fs/cgroup* ]] || { echo "no cgroup passes on cpuset, cpu, memory and pids" >&2; exit 1; }
+  done
+  mkdir "$parent/imgcompat-cluster-$$"
+  cgroups+=("$parent/imgcompat-cluster-$$")
 }
 
 # Every process and mount of the cluster ends with its first process, which ends with `unshare`.
@@ -57,7 +69,6 @@ clean_up() {
 
 run() {
   local version=$1 runtime=/usr/bin
-  [ -d /sys/fs/cgroup/memory ] || { echo "the test cluster needs cgroup v1" >&2; exit 1; }
   install >&2
   [ "$version" = 1.6 ] || runtime=$tools/debian-containerd-$version/usr/bin
   [[ $("$runtime/containerd" --version) =~ \ v?"$version". ]] || { echo "there is no containerd $version" >&2; exit 1; }
@@ -71,13 +82,19 @@ run() {
   printf '%s\n' "PATH=$runtime:$PATH:/sbin" "HOME=$folder/home" "KUBECONFIG=$folder/kubeconfig" \
     "SSL_CERT_FILE=$folder/pki/public-ca.crt" CONTAINERD_NAMESPACE=k8s.io LANG=C.UTF-8 >environment
   mapfile -t environment <environment
-  make_cgroups
+  if [ -e /sys/fs/cgroup/cgroup.controllers ]; then make_cgroup_v2; else make_cgroups_v1; fi
   (
     for group in "${cgroups[@]}"; do echo "$BASHPID" >"$group/cgroup.procs"; done
     exec env -i "${environment[@]}" unshare --net --mount --pid --uts --ipc --cgroup --fork --kill-child --mount-proc \
       "$here/node.sh"
   ) </dev/null >logs/node.log 2>&1 &
   launcher=$!
+  # On cgroup v2 the node's group must hold no process but the node's, so `unshare` makes way once it has forked.
+  if [ -e /sys/fs/cgroup/cgroup.controllers ]; then
+    until pgrep --parent "$launcher" >/dev/null || ! kill -0 "$launcher"; do sleep 0.1; done
+    mkdir "${cgroups[0]}/launcher"
+    echo "$launcher" >"${cgroups[0]}/launcher/cgroup.procs"
+  fi
 
   until [ -e ready ]; do
     kill -0 "$launcher" 2>/dev/null || { tail -n 15 logs/*.log >&2; exit 1; }

@@ -47,8 +47,18 @@ END
 
 # In a cgroup namespace, a new mount of a controller has the cluster's own group as its root.
 mount_own_cgroups() {
-  local controllers
+  local controllers version=1
+  [ ! -e /sys/fs/cgroup/cgroup.controllers ] || version=2
   mount -t sysfs -o ro sysfs /sys
+  if [ $version = 2 ]; then
+    mount -t cgroup2 cgroups /sys/fs/cgroup
+    # Only a group with no process of its own can pass its controllers on to the kubelet's.
+    mkdir /sys/fs/cgroup/daemons
+    echo $$ >/sys/fs/cgroup/daemons/cgroup.procs
+    controllers=$(sed -E 's/[a-z_]+/+&/g' /sys/fs/cgroup/cgroup.controllers)
+    wait_for sh -c "echo '$controllers' >/sys/fs/cgroup/cgroup.subtree_control"
+    return
+  fi
   mount -t tmpfs cgroups /sys/fs/cgroup
   while IFS=: read -r _ controllers _; do
     [ -n "$controllers" ] || continue

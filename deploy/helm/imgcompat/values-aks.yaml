@@ -5,9 +5,6 @@ service:
     # Takes the place of loadBalancerIP, which is deprecated.
     service.beta.kubernetes.io/azure-load-balancer-ipv4: 10.224.0.250
 
-tls:
-  enabled: true
-
 cache:
   persistence:
     storageClass: managed-csi-premium
@@ -18,8 +15,6 @@ nodeConfig:
   # Not the Service's cluster IP, which containerd on a Windows node cannot reach.
   mirrorUrl: https://10.224.0.250:5000
   priorityClassName: system-node-critical
-  linux:
-    enabled: true
   windows:
     enabled: true
 

@@ -1,11 +1,9 @@
 # For EKS with the AWS Load Balancer Controller and the EBS CSI driver. Nodes on Bottlerocket or in Auto Mode cannot run
 # the agent: see docs/nodes.md.
 #
-# The load balancer's name is known only once it exists. Install, and then point the nodes at it:
-#   helm upgrade ... --reuse-values --set nodeConfig.mirrorUrl=https://NAME.elb.REGION.amazonaws.com:5000 \
-#     --set nodeConfig.linux.enabled=true --set nodeConfig.windows.enabled=true
-# Do not set service.loadBalancerIP, which AWS does not take. Nor use the cluster IP: a Windows node cannot reach it.
+# The agents learn the load balancer's name once it exists. Do not set service.loadBalancerIP, which AWS does not take.
 service:
+  type: LoadBalancer
   annotations:
     service.beta.kubernetes.io/aws-load-balancer-type: external
     service.beta.kubernetes.io/aws-load-balancer-nlb-target-type: ip
@@ -14,9 +12,6 @@ service:
     service.beta.kubernetes.io/aws-load-balancer-target-group-attributes: preserve_client_ip.enabled=false
     # Else a replica is reached only from its own zone's address.
     service.beta.kubernetes.io/aws-load-balancer-attributes: load_balancing.cross_zone.enabled=true
-
-tls:
-  enabled: true
 
 cache:
   persistence:
@@ -28,7 +23,7 @@ priorityClassName: system-cluster-critical
 nodeConfig:
   priorityClassName: system-node-critical
   windows:
-    # Look for config_path in `containerd config dump` on a Windows node, and give that folder here.
+    # With Windows nodes, add `enabled: true`. Give the folder that `containerd config dump` shows there as config_path.
     configPath: 'C:\ProgramData\containerd\certs.d'
 
 # For ECR the kubelet passes the node's own login to the mirror, over TLS. Only the registry needs listing:

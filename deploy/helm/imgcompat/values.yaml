@@ -81,29 +81,29 @@ extraConfig: ""
 # Before an upgrade, a Job has the new image check the new settings. If it fails, nothing is changed.
 upgradeCheck:
   enabled: true
-# A Secret whose key `secret` holds 16 or more random bytes, which key the mirror's tokens. Without one the chart makes
-# it, and does so anew each time that it is rendered with no cluster to ask, as by Argo CD.
+# A Secret whose key `secret` holds 16 or more random bytes, which key the mirror's tokens. Empty, the mirror makes one.
 existingSecret: ""
 
 cache:
+  # It is held to nine tenths of persistence.size.
   size: 90GiB
   persistence:
     enabled: true
     size: 100Gi
     storageClass: ""
 
-# Without TLS the mirror asks for no passwords, so pods' private images go to their upstream directly. Set one of three.
+# Without TLS the mirror asks for no passwords, so pods' private images go to their upstream directly.
 tls:
-  # The chart makes a CA and a certificate for ten years, and moves the nodes to https. Not for Argo CD.
-  enabled: false
-  # The same from cert-manager, which renews it.
+  # The mirror makes and renews a CA and a certificate, unless one of the next two is set.
+  enabled: true
+  # From cert-manager. This and secretName need nodeConfig.mirrorUrl.
   certManager:
     enabled: false
     # Such as {kind: ClusterIssuer, name: company}. Nodes must then trust it, or be given nodeConfig.caCertificate.
     issuerRef: {}
   # Your own kubernetes.io/tls Secret, whose certificate names the mirror's address. It is read again when it changes.
   secretName: ""
-  # More names and addresses for a certificate that the chart asks for. It has the Service's and nodeConfig.mirrorUrl's.
+  # More names and addresses for the mirror's or cert-manager's certificate. It has the Service's and nodeConfig.mirrorUrl's.
   hosts: []
 
 # ---- The mirror's pods
@@ -135,17 +135,24 @@ terminationGracePeriodSeconds: 60
 
 # ---- Network and rights
 
-# Nodes have no cluster DNS, so they need a fixed address. The annotations keep it inside the network on AKS and EKS.
+# Nodes have no cluster DNS, so they use the Service's address.
 service:
-  type: LoadBalancer
+  # Empty means ClusterIP, which only Linux nodes reach. It means LoadBalancer if nodeConfig.windows.enabled,
+  # nodeConfig.mirrorUrl or loadBalancerIP is set.
+  type: ""
   port: 5000
   loadBalancerIP: ""
   clusterIP: ""
+  # These keep a load balancer inside the network on Azure, AWS, Google Cloud, Oracle Cloud and OpenStack.
+  # Anywhere else, add that cloud's own.
   annotations:
     service.beta.kubernetes.io/azure-load-balancer-internal: "true"
     service.beta.kubernetes.io/aws-load-balancer-internal: "true"
     service.beta.kubernetes.io/aws-load-balancer-scheme: internal
     service.beta.kubernetes.io/aws-load-balancer-type: nlb
+    networking.gke.io/load-balancer-type: Internal
+    service.beta.kubernetes.io/oci-load-balancer-internal: "true"
+    service.beta.kubernetes.io/openstack-internal-load-balancer: "true"
 
 # The pages on port 9090 name private images, so they are for `kubectl port-forward`. This shows them to all who can reach
 # the port. Metrics are served either way.
@@ -171,9 +178,9 @@ rbac:
 
 # Agents that keep the mirror in containerd's hosts.toml while it answers, and leave each node as they found it.
 nodeConfig:
-  # Such as https://10.0.0.10:5000
+  # Such as https://10.0.0.10:5000. Empty, the agents follow the Service's address.
   mirrorUrl: ""
-  # The PEM CA of the mirror's certificate, if the chart did not ask for it and the nodes do not trust it already.
+  # The PEM CA of the mirror's certificate, if you provide that and the nodes do not trust it already.
   caCertificate: ""
   # Set aside hosts.toml files that something else wrote, instead of merging with them.
   force: false
@@ -183,9 +190,9 @@ nodeConfig:
   priorityClassName: ""
   podAnnotations: {}
   linux:
-    enabled: false
+    enabled: true
     configPath: /etc/containerd/certs.d
-    # The node's own CAs, which the agent reads where there is no other. On Red Hat: /etc/pki/ca-trust/extracted/pem
+    # The node's own CAs, by which the agent judges a certificate of yours. On Red Hat: /etc/pki/ca-trust/extracted/pem
     trustedCaPath: /etc/ssl/certs
     resources:
       requests: {cpu: 5m, memory: 16Mi}
@@ -193,9 +200,10 @@ nodeConfig:
   windows:
     enabled: false
     configPath: 'C:\ProgramData\containerd\certs.d'
-    image: mcr.microsoft.com/oss/kubernetes/windows-host-process-containers-base-image:v1.0.0
+    # Empty means `image`, whose tag must then have the Windows variant too.
+    image: ""
     resources:
-      requests: {cpu: 10m, memory: 96Mi}
+      requests: {cpu: 10m, memory: 32Mi}
 
 # ---- Monitoring. The labels are those that your Prometheus or Grafana selects by.
 

@@ -41,7 +41,11 @@ impl Cluster {
             let message = format!("there is no usable kubeconfig or pod identity: {}", root_cause(cause));
             Error::new(ErrorKind::Local, message).with_help("set KUBECONFIG, or check that `kubectl get nodes` works")
         };
-        let config = kube::Config::infer().await.map_err(|cause| unusable(&cause))?;
+        let mut config = kube::Config::infer().await.map_err(|cause| unusable(&cause))?;
+        // Else the client wants the system's roots, which a bare container lacks and `kubectl proxy` does not need.
+        if config.cluster_url.scheme_str() == Some("http") {
+            config.root_cert.get_or_insert_default();
+        }
         let client = kube::Client::try_from(config).map_err(|cause| unusable(&cause))?;
         Ok(Self { client })
     }

@@ -137,7 +137,7 @@ fn each_value_reaches_its_object() {
     let linux = new.pod("DaemonSet", "imgcompat-linux-nodes").to_string();
     let windows = new.pod("DaemonSet", "imgcompat-windows-nodes").to_string();
     assert_has(&linux, &["registry.test/mirror:7", "/etc/other", "--force", "--copy-ca"]);
-    assert_has(&windows, &["registry.test/host-process:1", r"D:\\other", r#""FORCE","value":"true""#, "CA_FILE"]);
+    assert_has(&windows, &["registry.test/host-process:1", r"D:\\other", "--force", "--copy-ca", "imgcompat.exe"]);
     for agent in [linux, windows] {
         assert_has(
             &agent,
@@ -149,15 +149,44 @@ fn each_value_reaches_its_object() {
 
 #[test]
 #[ignore = "needs real programs"]
-fn with_an_existing_secret_and_cert_manager_it_renders_the_same_each_time() {
+fn as_it_comes_it_has_tls_no_public_address_and_the_same_rendering_each_time() {
+    let objects = Objects::of(&json!({}), &[]);
+    assert_eq!(objects.0, Objects::of(&json!({}), &[]).0);
+    assert!(objects.0.iter().all(|object| object["kind"] != "Secret" || object["data"].is_null()));
+    assert_has(objects.config(), &["tls.cert"]);
+    assert_has(&objects.pod("DaemonSet", "imgcompat-linux-nodes").to_string(), &["--copy-ca", "--mirror-file"]);
+    assert_eq!(objects.get("Service", "imgcompat")["spec"]["type"], "ClusterIP");
+
+    let objects = Objects::of(&json!({"nodeConfig": {"windows": {"enabled": true}}}), &[]);
+    let internal = json!({
+        "networking.gke.io/load-balancer-type": "Internal",
+        "service.beta.kubernetes.io/aws-load-balancer-scheme": "internal",
+        "service.beta.kubernetes.io/azure-load-balancer-internal": "true",
+    });
+    let service = json!({"metadata": {"annotations": internal}, "spec": {"type": "LoadBalancer"}});
+    assert_within(&service, objects.get("Service", "imgcompat"), "Service");
+    let image = |kind: &str, name: &str| &objects.pod(kind, name)["containers"][0]["image"];
+    assert_eq!(image("DaemonSet", "imgcompat-windows-nodes"), image("StatefulSet", "imgcompat"));
+}
+
+#[test]
+#[ignore = "needs real programs"]
+fn the_cache_is_never_larger_than_its_claim() {
+    for (claim, size) in [("100Gi", "90GiB"), ("1Ti", "90GiB"), ("10Gi", "9216MiB"), ("1G", "858MiB")] {
+        let objects = Objects::of(&json!({"cache": {"persistence": {"size": claim}}}), &[]);
+        assert_has(objects.config(), &[&format!("cache-size = \"{size}\"")]);
+    }
+}
+
+#[test]
+#[ignore = "needs real programs"]
+fn with_cert_manager_each_issuer_leads_to_the_next() {
     let mut values = with_agents("http://mirror.test:5000");
     values["existingSecret"] = "key".into();
     values["tls"] = json!({"certManager": {"enabled": true}, "hosts": ["fd00::1"]});
     let objects = Objects::of(&values, &[]);
     assert_eq!(objects.0, Objects::of(&values, &[]).0);
-    assert!(objects.0.iter().all(|object| object["kind"] != "Secret"));
 
-    // From the pod's Secret, each issuer leads to the next.
     let own = &objects.get("Certificate", "imgcompat")["spec"];
     assert_eq!((&own["dnsNames"][0], &own["ipAddresses"]), (&json!("mirror.test"), &json!(["fd00::1"])));
     let secret = format!(r#""secretName":{}"#, own["secretName"]);
@@ -190,7 +219,12 @@ fn a_wrong_value_is_refused_by_name() {
         (json!({"upstreams": [{"url": "a.test", "ownIdentity": "team/*"}]}), "ownIdentity"),
         (json!({"upstreams": [{"url": "*.a.test", "caCertificate": some_ca()}]}), "extraCaCertificates"),
         (json!({"nodeConfig": {"caCertificate": "ca.crt"}}), "caCertificate"),
-        (json!({"nodeConfig": {"linux": {"enabled": true}}}), "nodeConfig.mirrorUrl"),
+        (json!({"tls": {"secretName": "x"}, "nodeConfig": {"windows": {"enabled": true}}}), "nodeConfig.mirrorUrl"),
+        (
+            json!({"nodeConfig": {"windows": {"enabled": true, "image": "a.test/windows-host-process-containers-base-image"}}}),
+            "imgcompat.exe",
+        ),
+        (json!({"cache": {"persistence": {"size": "large"}}}), "cache.persistence.size"),
         (json!({"tls": {"secretName": "x", "certManager": {"enabled": true}}}), "only one of"),
     ] {
         template(&sandbox, &values, &[]).fails().says(&[said]);
@@ -245,7 +279,7 @@ fn extras_reach_the_mirrors_pod_and_the_mirror_can_be_left_out() {
     values["mirror"] = json!({"enabled": false});
     let mut kinds: Vec<_> = Objects::of(&values, &[]).0.iter().map(|object| object["kind"].to_string()).collect();
     kinds.sort();
-    assert_eq!(kinds.concat(), r#""ConfigMap""DaemonSet""DaemonSet""Pod""#);
+    assert_eq!(kinds.concat(), r#""DaemonSet""DaemonSet""Pod""#);
 }
 
 #[test]
@@ -270,12 +304,12 @@ fn the_values_for_each_cloud_avoid_its_traps() {
     let aks = for_cloud("aks", &json!({}));
     let address = annotation(&aks, "azure-load-balancer-ipv4");
     assert_has(&aks.pod("DaemonSet", "imgcompat-windows-nodes").to_string(), &[&format!("https://{address}:5000")]);
-    assert_has(&aks.get("Secret", "imgcompat-tls")["metadata"].to_string(), &[&address]);
+    assert_has(&aks.pod("StatefulSet", "imgcompat").to_string(), &[&format!("--tls-host={address}")]);
 
     let eks = for_cloud("eks", &with_agents("https://name.elb.test:5000"));
     assert_eq!(annotation(&eks, "aws-load-balancer-type"), "external");
     assert_eq!(annotation(&eks, "aws-load-balancer-target-group-attributes"), "preserve_client_ip.enabled=false");
-    assert_has(&eks.get("Secret", "imgcompat-tls")["metadata"].to_string(), &["name.elb.test"]);
+    assert_has(&eks.pod("StatefulSet", "imgcompat").to_string(), &["--tls-host=name.elb.test"]);
 }
 
 #[test]

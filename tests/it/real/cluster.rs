@@ -246,7 +246,7 @@ fn the_charts_own_account_audits_the_cluster_and_follows_its_nodes() {
         "imgcompat.toml",
         config.lines().filter(|line| !line.starts_with("tls.")).collect::<Vec<_>>().join("\n"),
     );
-    sandbox.write("secret/secret", "0123456789abcdef");
+    sandbox.write("keys/secret", "0123456789abcdef");
     sandbox.write("login/.dockerconfigjson", "{}");
 
     // The variant then shows which release the mirror takes a node for.

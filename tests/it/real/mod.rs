@@ -10,6 +10,7 @@ mod docker_26;
 mod downloads;
 mod ecr;
 mod histories;
+mod image;
 mod kubelet;
 mod logins;
 mod monitoring;

@@ -191,15 +191,20 @@ fn the_install_scripts_install_only_what_has_the_right_checksum() {
 fn a_release_has_binaries_an_image_and_a_chart_that_names_it() {
     let (sandbox, registry) = (Sandbox::new(), Registry::start());
     sandbox.write(&format!("built/{LINUX_ARCHIVE}"), archive_of("imgcompat"));
-    for architecture in ["amd64", "arm64"] {
-        let image = sandbox.layout(architecture, &Image::of(&format!("linux/{architecture}")));
-        skopeo_copy(&sandbox, &[&image, &format!("docker-archive:built/image-{architecture}.tar:imgcompat:latest")])
-            .succeeds();
+    for (name, platform, path, command) in [
+        ("amd64", "linux/amd64", "imgcompat", "/imgcompat"),
+        ("arm64", "linux/arm64", "imgcompat", "/imgcompat"),
+        ("windows", "windows", "Files/imgcompat.exe", "imgcompat.exe"),
+    ] {
+        let layer = Layer::of(&[(path, Item::File(&executable(platform, name)))]);
+        let image =
+            sandbox.layout(name, &Image::build(platform, &[layer], serde_json::json!({"Entrypoint": [command]})));
+        skopeo_copy(&sandbox, &[&image, &format!("oci-archive:built/image-{name}.tar")]).succeeds();
     }
     let image = registry.name("imgcompat");
     sandbox.run(&in_project(".ci/package.sh"), &["built", "release", &image, "9.8.7"]).succeeds();
 
-    assert_eq!(registry.manifest_json("imgcompat", "9.8.7")["manifests"].as_array().unwrap().len(), 2);
+    assert_eq!(registry.manifest_json("imgcompat", "9.8.7")["manifests"].as_array().unwrap().len(), 3);
     let checked = sandbox.run("sh", &["-ec", "cd release; sha256sum --check SHA256SUMS"]).succeeds();
     checked.says(&["install.sh: OK", "install.ps1: OK", ".tgz: OK", LINUX_ARCHIVE]);
     sandbox.run("sh", &["-ec", "helm template release/*.tgz"]).succeeds().says(&[&format!("{image}:9.8.7")]);

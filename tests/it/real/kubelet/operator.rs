@@ -78,12 +78,7 @@ fn wait_for_webhook(cluster: &Cluster) {
 #[ignore = "needs real programs"]
 fn pods_land_where_they_run_and_are_created_whatever_fails() {
     let cluster = &Cluster::start("1.7");
-    // A checkout of an earlier release, built with `cargo build --release`.
-    let (earlier_chart, earlier_binary) = match std::env::var("IMGCOMPAT_TEST_EARLIER") {
-        Ok(folder) => (format!("{folder}/deploy/helm/imgcompat"), format!("{folder}/target/release/imgcompat")),
-        Err(_) => (CHART.into(), BINARY.into()),
-    };
-    cluster.push_binary(&earlier_binary, "earlier");
+    let earlier_chart = cluster.push_earlier("earlier");
     cluster.push_imgcompat("test");
     let bystanders = start_bystanders(cluster);
     let operator = json!({"enabled": true, "recheckInterval": "3s", "nodeSelector": {"kubernetes.io/hostname": NODE}});

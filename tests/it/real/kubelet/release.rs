@@ -17,8 +17,9 @@ impl Release<'_> {
     pub fn helm(&self, chart: &str, mut values: Value) -> Run {
         values["image"]["repository"] = format!("{PUBLIC_REGISTRY}/imgcompat").into();
         let file = self.0.sandbox.write("values.json", values.to_string());
-        let upgrade = "helm upgrade --install imgcompat --namespace mirror --create-namespace --reuse-values --values";
-        self.0.run(&upgrade.split(' ').chain([&*file, chart]).collect::<Vec<_>>())
+        let upgrade = "helm upgrade --install imgcompat --namespace mirror --create-namespace";
+        self.0
+            .run(&upgrade.split(' ').chain(["--reset-then-reuse-values", "--values", &file, chart]).collect::<Vec<_>>())
     }
 
     pub fn wait_for_mirror(&self) {
@@ -94,6 +95,20 @@ impl Release<'_> {
             self.requests_for(&format!("{registry}/{name}")).iter().any(is_served_blob)
         });
         assert_eq!(self.direct_downloads(name), 0);
+    }
+
+    /// Starts one pod after another until `is_over`, each with a pull of its own, and says how many.
+    pub fn keep_pulling(&self, name: &str, mut is_over: impl FnMut() -> bool) -> usize {
+        let mut started = 0;
+        in_time(name, || {
+            let pod = format!("{name}-{started}");
+            self.0.create_pod(&pod, &self.0.push_app(PUBLIC_REGISTRY, &format!("{name}:v{started}")), json!({}));
+            self.0.wait_until_running(&pod);
+            self.0.kubectl(&format!("delete pod {pod} --wait=false"));
+            started += 1;
+            is_over()
+        });
+        started
     }
 
     #[track_caller]

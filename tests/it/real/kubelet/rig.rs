@@ -7,6 +7,8 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
+use crate::real::chart::CHART;
+use crate::real::image::{self, STATIC_BINARY};
 use crate::real::rig::{PASSWORD, USER};
 use crate::support::binary::{BINARY, Run, Sandbox};
 use crate::support::images::{Image, Item, Layer, tar};
@@ -131,32 +133,27 @@ impl Cluster {
         self.push(registry, name, &app(format!("{registry}/{name}").as_bytes()))
     }
 
-    /// Pushes what the Dockerfile would make of the binary under test, as `imgcompat:TAG`.
+    /// Pushes what the Dockerfile makes of the binary under test, as `imgcompat:TAG`.
     pub fn push_imgcompat(&self, tag: &str) {
-        self.push_binary(BINARY, tag);
+        self.push_binary(STATIC_BINARY, tag);
     }
 
-    pub fn push_binary(&self, binary: &str, tag: &str) {
-        let libraries = self.sandbox.run("ldd", &[binary]).succeeds().stdout;
-        let libraries = libraries.split_whitespace().filter(|word| word.starts_with('/'));
-        let mut files: Vec<(&str, Vec<u8>)> =
-            libraries.map(|path| (&path[1..], std::fs::read(path).unwrap())).collect();
-        files.push(("usr/local/bin/imgcompat", std::fs::read(binary).unwrap()));
-        files.push(("etc/ssl/certs/ca-certificates.crt", self.file("pki/public-ca.crt").into()));
-        let items: Vec<_> = files.iter().map(|(path, content)| (*path, Item::File(content))).collect();
-        let process = json!({
-            "User": "65532:65532",
-            "Entrypoint": ["/usr/local/bin/imgcompat"],
-            "Env": [
-                "PATH=/usr/local/bin",
-                "SSL_CERT_FILE=/etc/ssl/certs/ca-certificates.crt",
-                "IMGCOMPAT_LISTEN=0.0.0.0:5000",
-                "IMGCOMPAT_CACHE_DIR=/var/cache/imgcompat",
-            ],
-            "Labels": {"tag": tag},
-        });
-        let image = Image::build("linux/amd64", &[Layer::opaque(tar(&items))], process);
-        self.push(PUBLIC_REGISTRY, &format!("imgcompat:{tag}"), &image);
+    /// The same for the release to upgrade from, and returns its chart. That is this one, unless
+    /// `IMGCOMPAT_TEST_EARLIER` names a checkout that has been built with `cargo build --release`.
+    pub fn push_earlier(&self, tag: &str) -> String {
+        let Ok(folder) = std::env::var("IMGCOMPAT_TEST_EARLIER") else {
+            self.push_imgcompat(tag);
+            return CHART.into();
+        };
+        self.push_binary(&format!("{folder}/target/release/imgcompat"), tag);
+        format!("{folder}/deploy/helm/imgcompat")
+    }
+
+    fn push_binary(&self, binary: &str, tag: &str) {
+        let built = image::build(&self.sandbox, binary, &self.file("pki/public-ca.crt"));
+        let archive = self.sandbox.path("image.tar");
+        self.sandbox.run("docker", &["save", "--output", &archive, &built.1]).succeeds();
+        self.run_line(&format!("{BINARY} push {archive} {PUBLIC_REGISTRY}/imgcompat:{tag} --host this")).succeeds();
     }
 
     /// A pull secret for both registries that want a login.

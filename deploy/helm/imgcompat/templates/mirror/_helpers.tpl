@@ -1,17 +1,26 @@
-{{/* Where the certificate comes from: `secret`, `cert-manager`, `chart`, or nothing without TLS. */}}
+{{/* Where the certificate comes from: `secret`, `cert-manager`, `mirror`, or nothing without TLS. */}}
 {{- define "imgcompat.tlsSource" -}}
 {{- if not .Values.mirror.enabled }}
 {{- else if and .Values.tls.secretName .Values.tls.certManager.enabled }}
 {{- fail "set only one of tls.secretName and tls.certManager.enabled" }}
 {{- else if .Values.tls.secretName }}secret
 {{- else if .Values.tls.certManager.enabled }}cert-manager
-{{- else if .Values.tls.enabled }}chart
+{{- else if .Values.tls.enabled }}mirror
 {{- end }}
 {{- end }}
 
+{{/* The Secret with a certificate that the mirror does not make itself. Nothing if there is none. */}}
 {{- define "imgcompat.tlsSecret" -}}
-{{- $ending := ternary "certificate" "tls" (eq (include "imgcompat.tlsSource" .) "cert-manager") }}
-{{- .Values.tls.secretName | default (printf "%s-%s" (include "imgcompat.name" .) $ending) }}
+{{- $source := include "imgcompat.tlsSource" . }}
+{{- if eq $source "secret" }}{{ .Values.tls.secretName }}
+{{- else if eq $source "cert-manager" }}{{ include "imgcompat.name" . }}-certificate
+{{- end }}
+{{- end }}
+
+{{/* A load balancer may get a public address, so there is one only where a value shows that it is needed. */}}
+{{- define "imgcompat.serviceType" -}}
+{{- $needsBalancer := or .Values.nodeConfig.windows.enabled .Values.nodeConfig.mirrorUrl .Values.service.loadBalancerIP }}
+{{- .Values.service.type | default (ternary "ClusterIP" "LoadBalancer" (not $needsBalancer)) }}
 {{- end }}
 
 {{/* What a certificate must name, as JSON with the lists `addresses` and `names`. */}}
@@ -32,14 +41,29 @@
 upstream-{{ include "imgcompat.authority" .url | sha256sum | trunc 12 }}.pem
 {{- end }}
 
-{{/* cache.size as a Kubernetes quantity, with a tenth more for whole blocks and 256 MiB for the journal. */}}
-{{- define "imgcompat.cacheVolumeLimit" -}}
-{{- $size := .Values.cache.size | toString | lower | nospace | trimSuffix "b" }}
-{{- $number := regexFind "^[0-9.]+(e[+][0-9]+)?" $size }}
+{{/* Takes a value's name and a size, in the mirror's spelling or in that of Kubernetes. Gives it in MiB. */}}
+{{- define "imgcompat.mebibytes" -}}
+{{- $size := last . | toString | lower | nospace | trimSuffix "b" }}
+{{- $number := regexFind "^[0-9.]+(e[+]?[0-9]+)?" $size }}
 {{- $units := dict "" 1 "k" 1e3 "m" 1e6 "g" 1e9 "t" 1e12 "ki" 1024 "mi" 1048576 "gi" 1073741824 "ti" 1099511627776 }}
 {{- $unit := get $units (trimPrefix $number $size) }}
-{{- if not (and $number $unit) }}{{ fail "cache.size must be a size such as 50GiB or 500MB" }}{{ end }}
-{{- divf (mulf $number $unit 1.1) 1048576 | ceil | int64 | add 256 }}Mi
+{{- if not (and $number $unit) }}{{ fail (printf "%s must be a size such as 50Gi or 500M" (first .)) }}{{ end }}
+{{- divf (mulf $number $unit) 1048576 | ceil | int64 }}
+{{- end }}
+
+{{/* cache.size, with a tenth more for whole blocks and 256 MiB for the journal. */}}
+{{- define "imgcompat.cacheVolumeLimit" -}}
+{{- mulf (include "imgcompat.mebibytes" (list "cache.size" .Values.cache.size)) 1.1 | ceil | int64 | add 256 }}Mi
+{{- end }}
+
+{{/* cache.size, or nine tenths of the claim if that is less. Some volumes would let the mirror write past their size. */}}
+{{- define "imgcompat.cacheSize" -}}
+{{- $size := .Values.cache.size }}
+{{- if .Values.cache.persistence.enabled }}
+{{- $room := div (mul 9 (include "imgcompat.mebibytes" (list "cache.persistence.size" .Values.cache.persistence.size))) 10 }}
+{{- if lt $room (include "imgcompat.mebibytes" (list "cache.size" $size) | int64) }}{{ $size = printf "%dMiB" $room }}{{ end }}
+{{- end }}
+{{- toJson $size }}
 {{- end }}
 
 {{- define "imgcompat.config" -}}
@@ -47,8 +71,8 @@ upstream-{{ include "imgcompat.authority" .url | sha256sum | trunc 12 }}.pem
 cluster = true
 admin-listen = "0.0.0.0:9090"
 local-page = {{ not .Values.openPages }}
-secret-file = "/etc/imgcompat/secret/secret"
-cache-size = {{ .Values.cache.size | toJson }}
+secret-file = "/etc/imgcompat/{{ if .Values.existingSecret }}secret{{ else }}keys{{ end }}/secret"
+cache-size = {{ include "imgcompat.cacheSize" . }}
 steer = {{ .Values.steer | toJson }}
 enforce = {{ .Values.enforce }}
 foreign-layer-hosts = {{ .Values.foreignLayerHosts | default list | toJson }}
@@ -61,8 +85,9 @@ tag-ttl = {{ include "imgcompat.interval" .Values.tagTtl }}
 bucket = {{ . | toJson }}
 {{- end }}
 {{- if include "imgcompat.tlsSource" . }}
-tls.cert = "/etc/imgcompat/tls/tls.crt"
-tls.key = "/etc/imgcompat/tls/tls.key"
+{{- $folder := ternary "keys" "tls" (not (include "imgcompat.tlsSecret" .)) }}
+tls.cert = "/etc/imgcompat/{{ $folder }}/tls.crt"
+tls.key = "/etc/imgcompat/{{ $folder }}/tls.key"
 {{- end }}
 {{ .Values.extraConfig }}
 {{- $caFiles := dict }}

@@ -1,11 +1,12 @@
 {{- if .Values.mirror.enabled }}
+{{- $type := include "imgcompat.serviceType" . }}
 apiVersion: v1
 kind: Service
 metadata: {{- include "imgcompat.metadata" (list . "") | nindent 2 }}
   annotations: {{- toYaml .Values.service.annotations | nindent 4 }}
 spec:
-  type: {{ .Values.service.type }}
-  {{- if ne .Values.service.type "ClusterIP" }}
+  type: {{ $type }}
+  {{- if ne $type "ClusterIP" }}
   # Keeps the node's address, for allowedClients and for nodes that send no name.
   externalTrafficPolicy: Local
   {{- end }}

@@ -2,6 +2,7 @@
 {{- $name := include "imgcompat.name" . }}
 {{- $selector := include "imgcompat.selector" (list . "mirror") }}
 {{- $tlsSource := include "imgcompat.tlsSource" . }}
+{{- $tlsSecret := include "imgcompat.tlsSecret" . }}
 apiVersion: apps/v1
 kind: StatefulSet
 metadata: {{- include "imgcompat.metadata" (list . "") | nindent 2 }}
@@ -45,7 +46,17 @@ spec:
       containers:
         - name: mirror
           {{- include "imgcompat.image" . | nindent 10 }}
-          args: [serve, --config, /etc/imgcompat/config/imgcompat.toml]
+          args:
+            - serve
+            - --config=/etc/imgcompat/config/imgcompat.toml
+            - --keys-dir=/etc/imgcompat/keys
+            - --service={{ $name }}
+            {{- if eq $tlsSource "mirror" }}
+            {{- $hosts := include "imgcompat.tlsHosts" . | fromJson }}
+            {{- range concat $hosts.names $hosts.addresses }}
+            - {{ print "--tls-host=" . | toJson }}
+            {{- end }}
+            {{- end }}
           env: {{ include "imgcompat.mirrorEnv" . }}
           ports:
             - {name: registry, containerPort: 5000}
@@ -67,8 +78,11 @@ spec:
           volumeMounts:
             - {name: cache, mountPath: /var/cache/imgcompat}
             - {name: config, mountPath: /etc/imgcompat/config, readOnly: true}
+            - {name: keys, mountPath: /etc/imgcompat/keys}
+            {{- if .Values.existingSecret }}
             - {name: secret, mountPath: /etc/imgcompat/secret, readOnly: true}
-            {{- if $tlsSource }}
+            {{- end }}
+            {{- if $tlsSecret }}
             - {name: tls, mountPath: /etc/imgcompat/tls, readOnly: true}
             {{- end }}
             {{- if .Values.ownIdentitySecret }}
@@ -80,15 +94,12 @@ spec:
             {{- with .Values.extraVolumeMounts }}{{ toYaml . | nindent 12 }}{{ end }}
       volumes:
         - {name: config, configMap: {name: {{ $name }}}}
-        - {name: secret, secret: {secretName: {{ .Values.existingSecret | default $name }}}}
-        {{- if $tlsSource }}
-        - name: tls
-          secret:
-            secretName: {{ include "imgcompat.tlsSecret" . }}
-            {{- if eq $tlsSource "chart" }}
-            # The Secret holds the CA's key too.
-            items: [{key: tls.crt, path: tls.crt}, {key: tls.key, path: tls.key}]
-            {{- end }}
+        - {name: keys, emptyDir: {medium: Memory, sizeLimit: 1Mi}}
+        {{- with .Values.existingSecret }}
+        - {name: secret, secret: {secretName: {{ . }}}}
+        {{- end }}
+        {{- with $tlsSecret }}
+        - {name: tls, secret: {secretName: {{ . }}}}
         {{- end }}
         {{- with .Values.ownIdentitySecret }}
         - {name: login, secret: {secretName: {{ . }}}}

@@ -1,5 +1,5 @@
 {{- if or .Values.mirror.enabled .Values.nodeConfig.mirrorUrl }}
-{{- $caVolume := and .Values.nodeConfig.mirrorUrl (include "imgcompat.caVolume" .) }}
+{{- $access := include "imgcompat.mirrorAccess" (list . "/") | fromJson }}
 # `helm test` asks whether the mirror is ready: at the nodes' address and with their CA, if that address is known.
 apiVersion: v1
 kind: Pod
@@ -17,14 +17,14 @@ spec:
       args:
         - node-config
         - --check
-        {{- if .Values.nodeConfig.mirrorUrl }}
-        - --mirror={{ include "imgcompat.mirrorUrl" . }}
+        {{- if $access.flag }}
+        - {{ toJson $access.flag }}
+        {{- with $access.ca }}
+        - --ca={{ . }}
+        {{- end }}
+      volumeMounts: {{ toJson $access.mounts }}
+  volumes: {{ toJson $access.volumes }}
         {{- else }}
         - --mirror=http://{{ include "imgcompat.name" . }}-admin:9090
         {{- end }}
-  {{- if $caVolume }}
-        - --ca=/ca/ca.crt
-      volumeMounts: [{name: ca, mountPath: /ca}]
-  volumes: [{{ $caVolume }}]
-  {{- end }}
 {{- end }}

@@ -7,7 +7,7 @@
 {{- end }}
 
 {{- define "imgcompat.mirrorUrl" -}}
-{{- $url := required "set nodeConfig.mirrorUrl to the mirror's address as nodes reach it" .Values.nodeConfig.mirrorUrl }}
+{{- $url := .Values.nodeConfig.mirrorUrl }}
 {{- $tlsSource := include "imgcompat.tlsSource" . }}
 {{- if and (eq $tlsSource "secret") (hasPrefix "http://" $url) }}
 {{- fail "tls.secretName is set, so nodeConfig.mirrorUrl must start with https://. Else every pull goes around the mirror" }}
@@ -17,17 +17,71 @@
 {{- end }}
 {{- end }}
 
-{{/* The volume `ca`, whose ca.crt signed the mirror's certificate. Nothing if nodes trust it already, or need not. */}}
-{{- define "imgcompat.caVolume" -}}
+{{/* Whether nodes can be told an address. A certificate from elsewhere does not name the one that the Service will get. */}}
+{{- define "imgcompat.hasAddress" -}}
+{{- if or .Values.nodeConfig.mirrorUrl (and .Values.mirror.enabled (not (include "imgcompat.tlsSecret" .))) }}true{{ end }}
+{{- end }}
+
+{{/*
+How a pod finds and trusts the mirror, as JSON. Takes the root, and the path at which the pod sees its own root.
+  flag             Names the mirror. Left out if no address is known
+  ca               The CA's file. Left out if nodes trust the mirror already, or need not
+  isCaOurs         That CA was made for this mirror
+  volumes, mounts  What those two need
+*/}}
+{{- define "imgcompat.mirrorAccess" -}}
+{{- $top := last . }}
+{{- with first . }}
 {{- $name := include "imgcompat.name" . }}
 {{- $tlsSource := include "imgcompat.tlsSource" . }}
-{{- if eq $tlsSource "chart" -}}
-{name: ca, configMap: {name: {{ $name }}-ca}}
-{{- else if and (eq $tlsSource "cert-manager") (not .Values.tls.certManager.issuerRef) -}}
-{name: ca, secret: {secretName: {{ include "imgcompat.tlsSecret" . }}, items: [{key: ca.crt, path: ca.crt}]}}
-{{- else if .Values.nodeConfig.caCertificate -}}
-{name: ca, configMap: {name: {{ $name }}-given-ca}}
+{{- $published := dict "configMap" (dict "name" (print $name "-ca")) }}
+{{- $access := dict "volumes" list "mounts" list }}
+{{- $sources := dict }}
+{{- if .Values.nodeConfig.mirrorUrl }}
+{{- $_ := set $access "flag" (print "--mirror=" (include "imgcompat.mirrorUrl" .)) }}
+{{- else if include "imgcompat.hasAddress" . }}
+{{- $_ := set $access "flag" (print "--mirror-file=" $top "mirror/url") }}
+{{- $_ := set $sources "mirror" $published }}
 {{- end }}
+{{- if eq $tlsSource "mirror" }}
+{{- $_ := set $sources "ca" $published }}
+{{- else if and (eq $tlsSource "cert-manager") (not .Values.tls.certManager.issuerRef) }}
+{{- $items := list (dict "key" "ca.crt" "path" "ca.crt") }}
+{{- $_ := set $sources "ca" (dict "secret" (dict "secretName" (include "imgcompat.tlsSecret" .) "items" $items)) }}
+{{- end }}
+{{- $_ := set $access "isCaOurs" (hasKey $sources "ca") }}
+{{- if and .Values.nodeConfig.caCertificate (not $access.isCaOurs) }}
+{{- $_ := set $sources "ca" (dict "configMap" (dict "name" (print $name "-given-ca"))) }}
+{{- end }}
+{{- if hasKey $sources "ca" }}{{ $_ := set $access "ca" (print $top "ca/ca.crt") }}{{ end }}
+{{- range $volume, $source := $sources }}
+{{- $_ := set $access "volumes" (append $access.volumes (merge (dict "name" $volume) $source)) }}
+{{- $_ := set $access "mounts" (append $access.mounts (dict "name" $volume "mountPath" (print "/" $volume) "readOnly" true)) }}
+{{- end }}
+{{- toJson $access }}
+{{- end }}
+{{- end }}
+
+{{/* An agent's command, probe and first variables. Takes the root, the program, its mirrorAccess and its own values. */}}
+{{- define "imgcompat.agentProcess" -}}
+{{- $root := first . }}
+{{- $access := index . 2 }}
+{{- $command := list (index . 1) "node-config" "--host=this" (print "--out-dir=" (last .).configPath) $access.flag }}
+{{- $command = append $command (print "--upstream=" (include "imgcompat.registries" $root)) }}
+{{- with $access.ca }}{{ $command = append $command (print "--copy-ca=" .) }}{{ end }}
+{{- if eq (toString $root.Values.nodeConfig.force) "true" }}{{ $command = append $command "--force" }}{{ end -}}
+command: {{ append $command "--watch" | toJson }}
+readinessProbe:
+  exec:
+    command: {{ append $command "--check" | toJson }}
+  periodSeconds: 5
+  timeoutSeconds: 10
+  failureThreshold: 2
+resources: {{ (last .).resources | toJson }}
+env:
+  - {name: IMGCOMPAT_NODE, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
+  # Else it starts a thread for each of the node's cores.
+  - {name: TOKIO_WORKER_THREADS, value: "1"}
 {{- end }}
 
 {{/* An agent's DaemonSet from its kind up to its pod's own settings. Takes the root and `linux` or `windows`. */}}
@@ -47,11 +101,7 @@ spec:
   template:
     metadata:
       labels: {{- $selector | nindent 8 }}
-      annotations:
-        {{- if eq $os "windows" }}
-        checksum/script: {{ $root.Files.Get "files/agent.ps1" | sha256sum }}
-        {{- end }}
-        {{- with .podAnnotations }}{{ toYaml . | nindent 8 }}{{ end }}
+      annotations: {{ .podAnnotations | default dict | toJson }}
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false

@@ -1,11 +1,10 @@
-{{- if .Values.nodeConfig.linux.enabled }}
+{{- if and .Values.nodeConfig.linux.enabled (include "imgcompat.hasAddress" .) }}
 {{- $linux := .Values.nodeConfig.linux }}
-{{- $url := include "imgcompat.mirrorUrl" . }}
-{{- $caVolume := include "imgcompat.caVolume" . }}
-{{- $usesNodesCas := and (hasPrefix "https://" $url) (not $caVolume) $linux.trustedCaPath }}
-{{- $args := list "node-config" "--host=this" "--out-dir=/certs.d" (print "--mirror=" $url) (print "--upstream=" (include "imgcompat.registries" .)) }}
-{{- if $caVolume }}{{ $args = append $args "--copy-ca=/ca/ca.crt" }}{{ end }}
-{{- if .Values.nodeConfig.force }}{{ $args = append $args "--force" }}{{ end }}
+{{- $access := include "imgcompat.mirrorAccess" (list . "/") | fromJson }}
+{{- $usesNodesCas := and (contains "https://" $access.flag) (not $access.isCaOurs) $linux.trustedCaPath }}
+{{- /* config.toml lies there, and tells whether containerd reads the folder. Any other parent is none of our business. */}}
+{{- $home := clean $linux.configPath | dir }}
+{{- $seesHome := eq (base $home) "containerd" }}
 {{ include "imgcompat.agent" (list . "linux") }}
       securityContext:
         # The folder on the node belongs to root.
@@ -15,34 +14,35 @@
       containers:
         - name: agent
           {{- include "imgcompat.image" . | nindent 10 }}
-          args: {{ append $args "--watch" | toJson }}
-          env:
-            - {name: IMGCOMPAT_NODE, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
-            # Else it starts a thread for each of the node's cores.
-            - {name: TOKIO_WORKER_THREADS, value: "1"}
+          {{- include "imgcompat.agentProcess" (list . "imgcompat" $access $linux) | nindent 10 }}
             {{- if $usesNodesCas }}
             - {name: SSL_CERT_DIR, value: /node-ca}
             {{- end }}
-          readinessProbe:
-            exec:
-              command: {{ concat (list "imgcompat") $args (list "--check") | toJson }}
-            periodSeconds: 5
-            timeoutSeconds: 10
-            failureThreshold: 2
-          resources: {{ $linux.resources | toJson }}
-          securityContext: {{- include "imgcompat.containerSecurity" . | nindent 12 }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            # To change a hosts.toml that has another owner, and to leave it theirs.
+            capabilities: {drop: [ALL], add: [CHOWN, DAC_OVERRIDE, FOWNER]}
           volumeMounts:
-            - {name: certs, mountPath: /certs.d}
-            {{- if $caVolume }}
-            - {name: ca, mountPath: /ca, readOnly: true}
-            {{- else if $usesNodesCas }}
+            {{- if $seesHome }}
+            - {name: containerd, mountPath: {{ quote $home }}, readOnly: true}
+            {{- end }}
+            - {name: certs, mountPath: {{ quote $linux.configPath }}}
+            {{- range $access.mounts }}
+            - {{ toJson . }}
+            {{- end }}
+            {{- if $usesNodesCas }}
             - {name: node-ca, mountPath: /node-ca, readOnly: true}
             {{- end }}
       volumes:
-        - {name: certs, hostPath: {path: {{ $linux.configPath | quote }}, type: DirectoryOrCreate}}
-        {{- if $caVolume }}
-        - {{ $caVolume }}
-        {{- else if $usesNodesCas }}
-        - {name: node-ca, hostPath: {path: {{ $linux.trustedCaPath | quote }}}}
+        {{- if $seesHome }}
+        - {name: containerd, hostPath: {path: {{ quote $home }}, type: DirectoryOrCreate}}
+        {{- end }}
+        - {name: certs, hostPath: {path: {{ quote $linux.configPath }}, type: DirectoryOrCreate}}
+        {{- range $access.volumes }}
+        - {{ toJson . }}
+        {{- end }}
+        {{- if $usesNodesCas }}
+        - {name: node-ca, hostPath: {path: {{ quote $linux.trustedCaPath }}}}
         {{- end }}
 {{- end }}

@@ -1,49 +1,25 @@
 {{- if .Values.nodeConfig.windows.enabled }}
 {{- $windows := .Values.nodeConfig.windows }}
-{{- $caVolume := include "imgcompat.caVolume" . }}
+{{- if not (include "imgcompat.hasAddress" .) }}
+{{- fail "set nodeConfig.mirrorUrl to the mirror's address as nodes reach it" }}
+{{- end }}
+{{- if contains "host-process-containers-base-image" (toString $windows.image) }}
+{{- fail "nodeConfig.windows.image must hold imgcompat.exe. Build it from the Dockerfile, or leave it empty to use `image`" }}
+{{- end }}
 {{- /* The runtime puts the container's own folder in place of this variable. */}}
-{{- $script := list "powershell.exe" "-NoProfile" "-NonInteractive" "-ExecutionPolicy" "Bypass" "-File" "%CONTAINER_SANDBOX_MOUNT_POINT%\\script\\agent.ps1" }}
+{{- $top := "%CONTAINER_SANDBOX_MOUNT_POINT%\\" }}
+{{- $access := include "imgcompat.mirrorAccess" (list . $top) | fromJson }}
 {{ include "imgcompat.agent" (list . "windows") }}
       securityContext:
         windowsOptions: {hostProcess: true, runAsUserName: 'NT AUTHORITY\SYSTEM'}
       containers:
         - name: agent
-          image: {{ $windows.image }}
-          command: {{ toJson $script }}
-          env:
-            - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
-            - {name: MIRROR_URL, value: {{ include "imgcompat.mirrorUrl" . | toJson }}}
-            - {name: REGISTRIES, value: {{ include "imgcompat.registries" . | toJson }}}
-            - {name: CONFIG_PATH, value: {{ $windows.configPath | toJson }}}
-            - {name: FORCE, value: {{ .Values.nodeConfig.force | quote }}}
-            {{- if $caVolume }}
-            - {name: CA_FILE, value: ca/ca.crt}
-            {{- end }}
-          lifecycle:
-            preStop:
-              exec:
-                command: {{ append $script "-Stop" | toJson }}
-          readinessProbe:
-            exec:
-              command: [cmd.exe, /c, type, '%CONTAINER_SANDBOX_MOUNT_POINT%\ready']
-            periodSeconds: 10
-            timeoutSeconds: 10
-            failureThreshold: 1
-          resources: {{ $windows.resources | toJson }}
-          volumeMounts:
-            - {name: script, mountPath: /script}
-            {{- if $caVolume }}
-            - {name: ca, mountPath: /ca}
-            {{- end }}
-      volumes:
-        - {name: script, configMap: {name: {{ include "imgcompat.name" . }}-windows-nodes}}
-        {{- with $caVolume }}
-        - {{ . }}
-        {{- end }}
----
-apiVersion: v1
-kind: ConfigMap
-metadata: {{- include "imgcompat.metadata" (list . "-windows-nodes") | nindent 2 }}
-data:
-  agent.ps1: {{ .Files.Get "files/agent.ps1" | toJson }}
+          {{- if $windows.image }}
+          image: {{ quote $windows.image }}
+          {{- else }}
+          {{- include "imgcompat.image" . | nindent 10 }}
+          {{- end }}
+          {{- include "imgcompat.agentProcess" (list . (print $top "imgcompat.exe") $access $windows) | nindent 10 }}
+          volumeMounts: {{ toJson $access.mounts }}
+      volumes: {{ toJson $access.volumes }}
 {{- end }}
