@@ -55,5 +55,5 @@ timeout 600 cargo test --locked --target $target --lib -- --skip cache::disk::st
 # Wine starts programs slowly, and keeps the sockets of a killed one open. So these are the tests that meet files, paths,
 # programs and logins, and those of the mirror that kill nothing midway. The workflow's Windows runner has all the rest.
 timeout 900 cargo test --locked --target $target --test it -- \
-  check::deep:: check::definitions:: check::formats:: check::hosts:: check::sources:: docs:: logins:: mirror::access:: \
+  start::layers:: start::windows:: check::definitions:: check::formats:: check::hosts:: check::sources:: docs:: logins:: mirror::access:: \
   mirror::foreign:: mirror::protocol:: node_config:: release:: windows::

@@ -2,7 +2,7 @@
 # Installs the programs that the checks, the real-program suite and the benchmark drive. Source it; it needs Debian or Ubuntu.
 
 tools=${IMGCOMPAT_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/imgcompat-tools}
-export PATH="$PATH:/usr/sbin:$tools/conda/bin:$tools/python/bin"
+export PATH="$PATH:/usr/sbin:$tools/conda/bin:$tools/conda/lib/dotnet:$tools/python/bin"
 
 # Each argument is PROGRAM or PROGRAM=PACKAGE. Prints the packages of the programs that are not on PATH.
 missing() {

@@ -51,7 +51,13 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
             scope::to_request("repository:a:pull", Some(text));
         }
         "archives" => archive(bytes),
-        "layers" => layer(bytes),
+        "layers" => layer(bytes, "linux"),
+        "elf" => files("linux", &[("start", bytes), ("lib/libc.so.6", bytes)]),
+        "pe" => files("windows", &[("Files/start.exe", bytes), ("Files/Windows/System32/kernel32.dll", bytes)]),
+        "library-caches" => {
+            static PROGRAM: LazyLock<Vec<u8>> = LazyLock::new(|| std::fs::read("/bin/true").unwrap());
+            files("linux", &[("start", &PROGRAM), ("etc/ld.so.cache", bytes)]);
+        }
         "nodes" => {
             NodeList::parse(bytes).map(|list| Fleet::new(list.nodes)).ok();
             Workloads::default().add_file("input", bytes).ok();
@@ -136,11 +142,25 @@ fn archive(bytes: &[u8]) {
     check_deeply(FILE.path());
 }
 
+/// A layer of `files`, and on Linux of this machine's loader.
+fn files(os: &str, files: &[(&str, &[u8])]) {
+    const LOADER: &str = "lib64/ld-linux-x86-64.so.2";
+    static BYTES: LazyLock<Vec<u8>> = LazyLock::new(|| std::fs::read(format!("/{LOADER}")).unwrap());
+    let mut builder = tar::Builder::new(Vec::new());
+    for (path, content) in files.iter().copied().chain((os == "linux").then(|| (LOADER, &BYTES[..]))) {
+        let mut header = tar::Header::new_gnu();
+        header.set_size(content.len() as u64);
+        header.set_mode(0o755);
+        builder.append_data(&mut header, path, content).unwrap();
+    }
+    layer(&builder.into_inner().unwrap(), os);
+}
+
 /// A layer is scanned only if it matches its digest, so here the input is the layer alone, in an image made for it.
-fn layer(bytes: &[u8]) {
+fn layer(bytes: &[u8], os: &str) {
     static FOLDER: LazyLock<tempfile::TempDir> = LazyLock::new(|| tempfile::tempdir().unwrap());
     let write = |name: &str, content: &[u8]| std::fs::write(FOLDER.path().join(name), content).unwrap();
-    let process = r#""os":"linux","architecture":"amd64","config":{"Cmd":["/start","dotnet","a.dll"]}"#;
+    let process = format!(r#""os":"{os}","architecture":"amd64","config":{{"Cmd":["/start","dotnet","a.dll"]}}"#);
     write("config", format!(r#"{{{process},"rootfs":{{"diff_ids":["{}"]}}}}"#, Digest::of(bytes)).as_bytes());
     write("manifest.json", br#"[{"Config":"config","Layers":["layer.tar"]}]"#);
     write("layer.tar", bytes);

@@ -11,7 +11,7 @@ if [ "${1:?give a number of seconds, or check}" = check ]; then
 fi
 seconds=$1
 shift
-[ $# -gt 0 ] || set -- hosts versions routes ranges challenges archives layers nodes workloads definitions variables pastes messages
+[ $# -gt 0 ] || set -- hosts versions routes ranges challenges archives layers elf pe library-caches nodes workloads definitions variables pastes messages
 
 host=$(rustc --print host-tuple)
 RUSTFLAGS="-Cpasses=sancov-module -Cllvm-args=-sanitizer-coverage-level=4 -Cllvm-args=-sanitizer-coverage-inline-8bit-counters \
@@ -30,6 +30,12 @@ seed() {
     nodes) printf '%s\0' "$(cat ../testdata/nodes.txt)" "$(cat ../testdata/workloads.yaml)" ;;
   esac | split --separator='\0' --lines=1 --filter="tr -d '\0' > corpus/$1/\$FILE"
   [ ! -d "seeds/$1" ] || cp "seeds/$1"/* "corpus/$1"
+  case $1 in
+    elf) cp /bin/true /lib/*/libdl.so.2 /lib/*/libacl.so.1 corpus/elf ;;
+    # Wine's, which .ci/check-windows.sh installs.
+    pe) cp /usr/lib/*/wine/*-windows/{winver.exe,sfc.dll,msimg32.dll} corpus/pe ;;
+    library-caches) cp /etc/ld.so.cache corpus/library-caches ;;
+  esac
   [ "$1" = archives ] || [ "$1" = layers ] || return 0
   # A layer with a program and a .NET application, and an old Docker archive around it.
   local work

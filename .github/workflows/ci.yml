@@ -36,3 +36,4 @@ jobs:
       - run: cargo test --locked
       # Wine cannot show that Windows' own roots are trusted.
       - run: target/debug/imgcompat check mcr.microsoft.com/windows/nanoserver:ltsc2022 --host this
+      - run: tests/windows-starts.sh target/debug/imgcompat.exe

@@ -72,7 +72,10 @@ pub fn large_archive() {
     {
         let run = sandbox.run(
             "sh",
-            &["-c", &format!("{before} /usr/bin/time -f '%e s, %M KiB' {BINARY} check {input} --host ltsc2019")],
+            &[
+                "-c",
+                &format!("{before} /usr/bin/time -f '%e s, %M KiB' {BINARY} check {input} --host ltsc2019 --no-deep"),
+            ],
         );
         println!("  {how:<16} {}", run.succeeds().stderr.trim());
     }

@@ -15,6 +15,7 @@ mod pulls;
 #[path = "../../tests/it/real/rig.rs"]
 mod rig;
 mod scale;
+mod scans;
 mod soak;
 mod stalled;
 #[allow(dead_code, unused_imports)]
@@ -46,6 +47,7 @@ fn main() {
         ("soak", soak::run),
         ("lists", memory::long_tag_lists),
         ("archive", checks::large_archive),
+        ("scans", scans::run),
         ("scale", scale::run),
         ("pod-files", audits::files),
         ("pod-formats", audits::formats),

@@ -77,6 +77,8 @@ pub struct Error {
     pub(crate) complaint: Option<Box<Complaint>>,
     /// Trying again at once would only repeat a long wait or a settled failure.
     pub(crate) is_final: bool,
+    /// The input is past a limit, and may be sound.
+    pub(crate) is_over_limit: bool,
     login_fault: Option<LoginFault>,
 }
 
@@ -93,8 +95,13 @@ impl Error {
             retry_after: None,
             complaint: None,
             is_final: false,
+            is_over_limit: false,
             login_fault: None,
         }
+    }
+
+    pub(crate) fn over_limit(message: impl AsRef<str>) -> Self {
+        Self { is_over_limit: true, ..Self::invalid(message.as_ref()) }
     }
 
     /// Replaces the next step.

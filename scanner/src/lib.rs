@@ -47,6 +47,7 @@ pub mod registry;
 pub mod report;
 pub mod rules;
 pub mod source;
+mod start;
 mod suggest;
 mod yaml;
 

@@ -22,9 +22,12 @@ pub(crate) struct RuleArgs {
     /// The image runs as a HostProcess container, so its Windows version need not match the host
     #[arg(long)]
     pub(crate) host_process: bool,
-    /// Also download the layers, and check that the entrypoint is built for the host's OS and CPU
-    #[arg(long)]
+    /// Download the layers, and check that the container starts. For a local image that is the default
+    #[arg(long, overrides_with = "no_deep")]
     deep: bool,
+    /// Open no layer, and judge by the labels alone
+    #[arg(long)]
+    pub(crate) no_deep: bool,
     /// Fail if the image no longer runs somewhere that this earlier image did. Needs no --host
     #[arg(long, value_name = "IMAGE")]
     pub(crate) baseline: Option<String>,
@@ -52,13 +55,17 @@ impl RuleArgs {
         Ok(fleet)
     }
 
-    pub(crate) async fn checker(&self, client: &Client) -> Result<Checker, Error> {
+    pub(crate) async fn checker(&self, client: &Client, settings: &Settings) -> Result<Checker, Error> {
         let mut options = Options::default();
         options.host_process = self.host_process;
-        let mut checker = Checker::new(client.clone())
-            .with_options(options)
-            .with_depth(if self.deep { Depth::Layers } else { Depth::Labels })
-            .with_progress(Arc::new(Bars::default()));
+        let mut checker = Checker::new(client.clone()).with_options(options).with_progress(Arc::new(Bars::default()));
+        let by_flag = (self.deep || self.no_deep).then_some(self.deep);
+        if let Some(is_deep) = by_flag.or(settings.check.deep) {
+            checker = checker.with_depth(if is_deep { Depth::Layers } else { Depth::Labels });
+        }
+        if let Some(folder) = imgcompat_common::user_cache_folder() {
+            checker = checker.with_listings_in(folder.join("imgcompat-listings"));
+        }
         if !self.no_suggest {
             checker = checker.with_suggestions();
         }

@@ -42,7 +42,7 @@ pub(crate) async fn run(mut args: Args, settings: &Settings) -> Result<Status, E
     let check = async {
         let index = assemble(&args, &locations?, &client, &release).await?;
         reporter.tell(&contents(&args.to, &index).await?)?;
-        results = release.check(&args.to, &index, &args.flags.rules, &fleet, &client).await?;
+        results = release.check(&args.to, &index, &args.flags.rules, &fleet, &client, settings).await?;
         Ok(index)
     };
     let index = check.await;

@@ -95,7 +95,9 @@ impl Repairer<'_> {
         let Some(fleet) = &self.fleet else { return Ok((repaired, Vec::new())) };
         let mut rules = RuleArgs::default();
         rules.host_process = self.args.host_process;
-        let checker = rules.checker(&self.client).await?;
+        // No layer changes, so only what the index decides is judged.
+        rules.no_deep = true;
+        let checker = rules.checker(&self.client, &Settings::default()).await?;
         let results = outcomes(&checker, self.args.to.as_ref().unwrap_or(name), &repaired, fleet).await;
         Ok((repaired, results))
     }

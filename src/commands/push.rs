@@ -36,7 +36,7 @@ pub(crate) async fn run(args: Args, settings: &Settings) -> Result<Status, Error
     let mut results = Vec::new();
     let check = async {
         let image = release.open(source, &location?, &client).await?;
-        results = release.check(source, &image, &flags.rules, &fleet, &client).await?;
+        results = release.check(source, &image, &flags.rules, &fleet, &client, settings).await?;
         Ok(image)
     };
     let image = check.await;

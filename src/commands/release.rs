@@ -14,6 +14,7 @@ use crate::args::login::LoginArgs;
 use crate::args::policy::PolicyArgs;
 use crate::args::reports::{ReportArgs, Reporter, clear_file, write_file};
 use crate::args::rules::{RuleArgs, outcomes};
+use crate::config::Settings;
 use crate::input::{about, usage};
 use crate::output::{self, Outcome, Policy, PushOutcome, Pushed, Status, counted};
 use crate::progress::Steps;
@@ -117,9 +118,10 @@ impl Release<'_> {
         rules: &RuleArgs,
         fleet: &Fleet,
         client: &Client,
+        settings: &Settings,
     ) -> Result<Vec<Outcome>, Error> {
         self.steps.begin(format!("checking {name}"));
-        let checker = rules.checker(client).await?.with_nodes_of(fleet);
+        let checker = rules.checker(client, settings).await?.with_nodes_of(fleet);
         Ok(outcomes(&checker, name, image, fleet).await)
     }
 

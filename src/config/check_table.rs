@@ -13,6 +13,7 @@ use toml::Spanned;
 pub(crate) struct CheckTable {
     hosts: Vec<Spanned<String>>,
     pub(crate) strict: bool,
+    pub(crate) deep: Option<bool>,
     images: Vec<ImageHosts>,
     allow: Vec<ExceptionEntry>,
 }

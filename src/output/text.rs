@@ -41,7 +41,8 @@ fn blocks(groups: &[Group<'_>], policy: &Policy, out: &mut dyn Write) -> io::Res
 fn usual(outcomes: &[Outcome], policy: &Policy, out: &mut dyn Write) -> io::Result<()> {
     let is_audit = outcomes.iter().any(describe::is_of_audit);
     if outcomes.len() == 1 && !is_audit {
-        return blocks(&groups(outcomes, |_, finding| !is_routine(finding)), policy, out);
+        blocks(&groups(outcomes, |_, finding| !is_routine(finding)), policy, out)?;
+        return on_labels(outcomes).map_or(Ok(()), |words| writeln!(out, "  {words}"));
     }
 
     if !is_audit {
@@ -57,10 +58,20 @@ fn usual(outcomes: &[Outcome], policy: &Policy, out: &mut dyn Write) -> io::Resu
     let mut general = HashSet::new();
     general.extend(findings.filter(|finding| is_general(finding)));
     let notes: BTreeSet<String> = general.into_iter().map(note).collect();
-    writeln!(out, "{}{BOLD}{}{BOLD:#}", String::from_iter(notes), tally(outcomes, policy))
+    let was_opened = |outcome: &Outcome| chosen(outcome).is_some() && !outcome.report().has(Code::LayersNotOpened);
+    let which = if outcomes.iter().any(was_opened) { "Some passes" } else { "Passes" };
+    let on_labels = on_labels(outcomes).map(|words| format!("{which} were {words}\n")).unwrap_or_default();
+    writeln!(out, "{}{on_labels}{BOLD}{}{BOLD:#}", String::from_iter(notes), tally(outcomes, policy))
 }
 
-/// Nearly every pass has these two notes, so only JSON and `--verbose` carry them.
+/// The words for passes that opened no layer, if there are any.
+fn on_labels(outcomes: &[Outcome]) -> Option<String> {
+    let passes = outcomes.iter().filter(|outcome| outcome.report().verdict == Verdict::Compatible);
+    let note = passes.flat_map(|outcome| &outcome.report().findings).find(|note| note.code == Code::LayersNotOpened)?;
+    Some(if note.remedies.is_empty() { note.message() } else { format!("{}; {}", note.message(), note.help()) })
+}
+
+/// Nearly every pass has these two notes, so only JSON and `--verbose` carry them in full.
 fn is_routine(finding: &Finding) -> bool {
     matches!(finding.code, Code::LayersNotOpened | Code::RevisionNotChecked)
 }

@@ -99,7 +99,7 @@ fn one_call_gives_facts_and_remedies_for_each_host_in_order() {
 /// Each module of the scanner may import only those before it.
 #[test]
 fn imports_run_one_way() {
-    let order = "limits text oci error flights input host report rules explain yaml kube definitions registry interop \
+    let order = "limits text oci error flights input host report start rules explain yaml kube definitions registry interop \
                  cluster source publish suggest estimate check";
     let rank = |module: &str| order.split_whitespace().position(|name| name == module);
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("scanner/src");

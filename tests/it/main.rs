@@ -17,6 +17,7 @@ mod operator;
 mod real;
 mod release;
 mod snapshots;
+mod start;
 mod support;
 #[cfg(windows)]
 mod windows;

@@ -177,11 +177,24 @@ const FINDINGS: &[(&str, &str)] = &[
     ("end-of-servicing", "oci:layout:1903 --host 10.0.18362"),
     ("unlisted-build", "oci:layout:unlisted --host 10.0.29000"),
     ("other-runtime-differs", "oci:layout:2019-index --host ltsc2022;isolation=hyperv"),
-    ("layers-not-opened", "oci:layout:linux --host linux/amd64"),
+    ("layers-not-opened", "oci:layout:linux --host linux/amd64 --no-deep"),
     ("entrypoint-not-checked", "oci:layout:no-entrypoint --host linux/amd64 --deep"),
     ("partial-input", "config.json --host ltsc2022"),
     ("partial-input", "index.json --host ltsc2022"),
-    ("entrypoint-not-checked", "oci:layout:absent-entrypoint --host linux/amd64 --deep"),
+    ("command-not-found", "oci:layout:absent-entrypoint --host linux/amd64"),
+    ("not-executable", "oci:layout:text --host linux/amd64"),
+    ("permission-denied", "oci:layout:mode --host linux/amd64"),
+    ("crlf-script", "oci:layout:crlf --host linux/amd64"),
+    ("interpreter-missing", "oci:layout:bash --host linux/amd64"),
+    ("library-missing", "oci:layout:ssl --host linux/amd64"),
+    ("library-too-old", "oci:layout:glibc --host linux/amd64"),
+    ("cpu-level", "oci:layout:level --host linux/amd64/v1"),
+    ("user-not-found", "oci:layout:user --host linux/amd64"),
+    ("framework-missing", "oci:layout:framework --host ltsc2022"),
+    ("wow64-missing", "oci:layout:narrow --host ltsc2022"),
+    ("off-search-path", "oci:layout:narrow --host ltsc2022"),
+    ("run-as-non-root", "-f guarded.yaml --host linux/amd64"),
+    ("not-for-windows", "-f as-user.yaml --host ltsc2022"),
     ("architecture-fallback", "oci:layout:arm --host linux/arm64"),
     ("runtime-refuses-image", "oci:layout:arm --host linux/arm64 --runtime containerd/2.3.3"),
     ("unsupported-layer", "oci:layout:zstd --host linux/amd64 --runtime docker/20.10.25"),
@@ -195,11 +208,40 @@ const FINDINGS: &[(&str, &str)] = &[
     ("download-over-budget", "oci:layout:2022 --host ltsc2022 --max-download 1kB"),
 ];
 
+fn add_images_that_do_not_start(sandbox: &Sandbox) {
+    use crate::start::rig::{debian, nano_server};
+    use crate::support::executables::{ANY_CPU, Elf, Pe, X86};
+
+    let program = Elf::with_glibc(&["libc.so.6"]);
+    for (tag, item) in [
+        ("text", Item::File(b"echo\n")),
+        ("mode", Item::WithMode(b"#!/bin/sh\n", 0o644)),
+        ("crlf", Item::File(b"#!/bin/sh\r\n")),
+        ("bash", Item::File(b"#!/bin/bash\n")),
+        ("ssl", Item::File(&Elf::with_glibc(&["libssl.so.3"]).bytes())),
+        ("glibc", Item::File(&Elf { version_needed: "GLIBC_2.34", ..program }.bytes())),
+        ("level", Item::File(&Elf { cpu_level: 3, ..program }.bytes())),
+        ("user", Item::File(&program.bytes())),
+    ] {
+        let process = json!({"Cmd": ["/app"], "User": if tag == "user" { "web" } else { "" }});
+        sandbox.layout(tag, &Image::build("linux/amd64", &[debian(), Layer::of(&[("app", item)])], process));
+    }
+    for (tag, program) in
+        [("framework", Pe::assembly(X86, ANY_CPU)), ("narrow", Pe { machine: X86, ..Pe::importing(&["kernel32.dll"]) })]
+    {
+        let own = Layer::of(&[("Files/app/web.exe", Item::File(&program.bytes()))]);
+        sandbox.layout(tag, &Image::build(LTSC2022, &[nano_server(), own], json!({"Cmd": ["web"]})));
+    }
+}
+
 #[test]
 fn the_text_of_each_finding() {
     let mut sandbox = sandbox_with_images();
     serve_workload_images(&mut sandbox);
     write_pod(&sandbox, "web", "2022", "");
+    add_images_that_do_not_start(&sandbox);
+    write_pod(&sandbox, "guarded", "linux", "  securityContext: {runAsNonRoot: true}\n");
+    write_pod(&sandbox, "as-user", "2022", "  securityContext: {runAsUser: 0}\n");
     write_pod(&sandbox, "old", "2019", "");
     write_pod(&sandbox, "wrong-os", "linux", "  os: {name: windows}\n");
     write_pod(&sandbox, "pinned", "2022", "  nodeSelector: {kubernetes.io/os: windows}\n");

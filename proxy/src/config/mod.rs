@@ -147,10 +147,7 @@ impl Default for Config {
 impl Config {
     /// `cache_dir`, or else `imgcompat` in the user's cache folder.
     pub fn cache_folder(&self) -> Result<PathBuf, Error> {
-        let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-        let in_home = if cfg!(target_os = "macos") { "Library/Caches" } else { ".cache" };
-        let usual = variable(if cfg!(windows) { "LOCALAPPDATA" } else { "XDG_CACHE_HOME" });
-        let usual = usual.or_else(|| Some(std::env::home_dir()?.join(in_home))).map(|folder| folder.join("imgcompat"));
+        let usual = imgcompat_common::user_cache_folder().map(|folder| folder.join("imgcompat"));
         self.cache_dir.clone().or(usual).ok_or_else(|| misconfigured("this user has no cache folder", "set cache-dir"))
     }
 

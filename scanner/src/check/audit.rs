@@ -1,6 +1,7 @@
 //! Reads the images of Kubernetes workloads, for an audit or for patches.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
@@ -14,6 +15,8 @@ use crate::host::Host;
 use crate::kube::{Audit, Fleet, ImageKey, Images, Intent, Manifests, Patch, PodResult, PullSecret};
 use crate::report::{Code, Outcome};
 use crate::rules::{self, Image, ImageName, Options};
+use crate::source::Depth;
+use crate::start::Launch;
 use crate::suggest::Failure;
 
 const IMAGES_AT_ONCE: usize = 32;
@@ -22,6 +25,8 @@ const MAX_SEARCHES: usize = 200;
 const SEARCHES_AT_ONCE: usize = 16;
 const SEARCHES_TIMEOUT: Duration = Duration::from_secs(30);
 
+type Launches = HashMap<ImageKey, BTreeSet<Arc<Launch>>>;
+
 impl Checker {
     /// One outcome for each container on each pool that its pod can land in. Each image is read with those of
     /// `secrets` that its own pod names. An image that cannot be read is an outcome too.
@@ -29,7 +34,8 @@ impl Checker {
         async move {
             let secrets = Secrets::of(secrets);
             let options = self.options_for(ImageName::Unknown, &[]);
-            let images = self.read_images(audit.images(), &secrets, &audit.hosts()).await;
+            let launches = if self.depth == Some(Depth::Layers) { audit.launches(&options) } else { Launches::new() };
+            let images = self.read_images(audit.images(), &launches, &secrets, &audit.hosts()).await;
             let mut of_samples = audit.judge_samples(&images, &options);
             let reads = Reads { checker: self, audit, images: &images, secrets: &secrets, options: &options };
             reads.add_suggestions(of_samples.iter_mut().flatten().collect()).await;
@@ -54,7 +60,8 @@ impl Checker {
     ) -> BoxFuture<'a, Vec<Patch>> {
         async move {
             let usual = fleet.pools().is_empty().then(Fleet::of_usual_hosts);
-            let images = self.read_images(manifests.images(), &Secrets::of(secrets), &fleet.hosts()).await;
+            let images =
+                self.read_images(manifests.images(), &Launches::new(), &Secrets::of(secrets), &fleet.hosts()).await;
             let mut patches = Vec::new();
             for candidate in manifests.candidates() {
                 // No stand-in can speak for the one node that a pod names.
@@ -74,14 +81,20 @@ impl Checker {
     }
 
     /// Reads what is needed to judge each of `keys` on `hosts`, or on any host if there are none.
-    async fn read_images(&self, keys: BTreeSet<ImageKey>, secrets: &Secrets<'_>, hosts: &[Host]) -> Images {
+    async fn read_images(
+        &self,
+        keys: BTreeSet<ImageKey>,
+        launches: &Launches,
+        secrets: &Secrets<'_>,
+        hosts: &[Host],
+    ) -> Images {
         // One secret is often copied into many namespaces. Equal credentials get equal answers, so they ask once.
         let mut groups: BTreeMap<_, Vec<ImageKey>> = BTreeMap::new();
         for key in keys {
             let contents: Vec<&[u8]> = secrets.for_image(&key).iter().map(|secret| &secret.content[..]).collect();
             groups.entry((key.image.clone(), contents)).or_default().push(key);
         }
-        let reads: Vec<_> = groups.into_values().map(|keys| self.read_group(keys, secrets, hosts)).collect();
+        let reads: Vec<_> = groups.into_values().map(|keys| self.read_group(keys, launches, secrets, hosts)).collect();
         let read: Vec<_> = stream::iter(reads).buffer_unordered(IMAGES_AT_ONCE).collect().await;
         read.into_iter().flatten().collect()
     }
@@ -90,15 +103,17 @@ impl Checker {
     async fn read_group(
         &self,
         keys: Vec<ImageKey>,
+        launches: &Launches,
         secrets: &Secrets<'_>,
         hosts: &[Host],
     ) -> Vec<(ImageKey, Result<Image, Error>)> {
         let Some(first) = keys.first() else { return Vec::new() };
         let mut checker = Box::new(self.clone());
         checker.reader = self.reader.with_secrets(&secrets.labelled(first, keys.len() > 1));
+        let launches = keys.iter().filter_map(|key| launches.get(key)).flatten().cloned().collect();
         // A workload's image is in a registry, whatever file happens to share its name.
         let image = match first.image.parse() {
-            Ok(reference) => checker.read_image(&reference, hosts).await,
+            Ok(reference) => checker.read_launched(&reference, hosts, launches).await,
             Err(error) => Err(Error::from(error)),
         };
         keys.into_iter().map(|key| (key, image.clone())).collect()

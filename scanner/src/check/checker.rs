@@ -1,4 +1,5 @@
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
@@ -15,8 +16,10 @@ use crate::registry::Client;
 use crate::report::{Finding, Report, Severity, Verdict};
 use crate::rules::{self, Audience, Image, ImageName, Options};
 use crate::source::{
-    Depth, MAX_BYTES, PartCache, Progress, Reader, Scans, Source, confirmed_digest, read_for_hosts, read_picks,
+    Depth, Listings, MAX_BYTES, Opener, PartCache, Progress, Reader, Source, confirmed_digest, read_for_hosts,
+    read_picks,
 };
+use crate::start::Launch;
 use crate::suggest::Suggester;
 
 /// Reads images and judges them.
@@ -32,9 +35,10 @@ pub struct Checker {
     pub(super) reader: Reader,
     suggester: Option<Arc<Suggester>>,
     pub(super) estimator: Estimator,
-    scans: Scans,
-    options: Options,
-    pub(super) depth: Depth,
+    pub(super) listings: Listings,
+    pub(super) options: Options,
+    /// `None` opens the layers that are at hand.
+    pub(super) depth: Option<Depth>,
     pub(super) baseline: Option<Arc<Image>>,
     progress: Arc<dyn Progress>,
 }
@@ -61,9 +65,9 @@ impl Checker {
             reader: Reader { client, identity: None, cache: Arc::new(PartCache::new(MAX_BYTES)) },
             suggester: None,
             estimator: Estimator::default(),
-            scans: Scans::new(),
+            listings: Listings::new(None),
             options: Options::default(),
-            depth: Depth::Labels,
+            depth: None,
             baseline: None,
             progress: Arc::new(()),
         }
@@ -82,11 +86,18 @@ impl Checker {
         Self { options, ..self }
     }
 
-    /// With [`Depth::Layers`], also opens the layers to see what the entrypoint is built for. A layer that
-    /// several images share is read once.
+    /// Whether to open the layers, and so check that the container starts. By default those of a layout, an archive or
+    /// a Docker daemon are opened, and none is downloaded. A layer that several images share is read once.
     #[must_use]
     pub fn with_depth(self, depth: Depth) -> Self {
-        Self { depth, ..self }
+        Self { depth: Some(depth), ..self }
+    }
+
+    /// Keeps what it learns of layers in `folder`, up to 512 MiB, for later runs. A layout or an archive that names a
+    /// layer is then believed to hold it, so this is not for a checker that is given such files by strangers.
+    #[must_use]
+    pub fn with_listings_in(self, folder: PathBuf) -> Self {
+        Self { listings: Listings::new(Some(folder)), ..self }
     }
 
     /// Also fails each platform or Windows release that `baseline` serves and the image does not.
@@ -145,11 +156,24 @@ impl Checker {
         reference: &'a Reference,
         hosts: &'a [Host],
     ) -> BoxFuture<'a, Result<Image, Error>> {
+        self.read_launched(reference, hosts, vec![Arc::default()])
+    }
+
+    pub(super) fn read_launched<'a>(
+        &'a self,
+        reference: &'a Reference,
+        hosts: &'a [Host],
+        launches: Vec<Arc<Launch>>,
+    ) -> BoxFuture<'a, Result<Image, Error>> {
         async move {
             let repository = self.reader.client.repository(reference)?;
             let (root, parts) = self.reader.cache.open(reference, &repository, &self.reader.identity).await?;
             let image = read_for_hosts(&parts, &root, self.hosts_to_read(hosts)).await?;
-            self.deepen(image, &Source::in_repository(repository.clone(), root), &self.own_scans(), hosts).await
+            if self.depth != Some(Depth::Layers) {
+                return Ok(image);
+            }
+            self.deepen(image, &Source::in_repository(repository.clone(), root), &self.own_listings(), hosts, &launches)
+                .await
         }
         .boxed()
     }
@@ -191,20 +215,23 @@ impl Checker {
         if self.baseline.is_some() { &[] } else { hosts }
     }
 
-    pub(super) fn own_scans(&self) -> Scans {
-        self.scans.for_identity(self.reader.identity.clone())
+    pub(super) fn own_listings(&self) -> Listings {
+        self.listings.for_identity(self.reader.identity.clone())
     }
 
     pub(super) async fn deepen(
         &self,
         mut image: Image,
         source: &Source,
-        scans: &Scans,
+        listings: &Listings,
         hosts: &[Host],
+        launches: &[Arc<Launch>],
     ) -> Result<Image, Error> {
-        if self.depth == Depth::Layers {
+        if self.depth != Some(Depth::Labels) {
             let hosts = self.hosts_to_judge(&image, hosts);
-            source.open_layers(scans, &mut image, &hosts, &self.options, &*self.progress).await?;
+            let launches = Vec::from_iter(launches.iter().map(|launch| self.options.launched(launch)));
+            let opener = Opener { listings, depth: self.depth, progress: &*self.progress };
+            source.open_layers(&opener, &mut image, &hosts, &launches).await?;
         }
         Ok(image)
     }
@@ -228,7 +255,7 @@ impl Checker {
     /// If suggestions are wanted, and `report` is a failure that gets a list of them, if only an empty one.
     pub(super) fn suggester_for(&self, report: &Report) -> Option<&Suggester> {
         let is_fault = |finding: &Finding| {
-            finding.severity == Severity::Error && !finding.is_unchecked() && !finding.is_about_the_pod()
+            finding.severity == Severity::Error && !finding.is_unchecked() && !finding.is_beyond_labels()
         };
         self.suggester
             .as_deref()

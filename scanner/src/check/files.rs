@@ -1,6 +1,7 @@
 //! Judges the images that Dockerfiles, Compose files and ECS task definitions name.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, StreamExt, stream};
@@ -12,6 +13,7 @@ use crate::host::Host;
 use crate::oci::Reference;
 use crate::report::{BuilderRole, Code, Fact, Finding, Outcome, Remedy, Report, Severity, Verdict};
 use crate::rules::{self, Image, ImageName, Options};
+use crate::start::Launch;
 use crate::suggest::Failure;
 
 const AT_ONCE: usize = 16;
@@ -23,18 +25,25 @@ impl Checker {
     }
 
     async fn check_uses<'a>(&self, uses: &'a [ImageUse]) -> Vec<Outcome> {
-        let mut hosts_of: BTreeMap<&str, Vec<Host>> = BTreeMap::new();
-        for image_use in uses.iter().filter(|image_use| image_use.plan.is_ok()) {
-            hosts_of.entry(image_use.image()).or_default().extend(image_use.host.clone());
+        let mut needs: BTreeMap<&str, (Vec<Host>, Vec<Arc<Launch>>)> = BTreeMap::new();
+        for image_use in uses {
+            let Ok(plan) = &image_use.plan else { continue };
+            let (hosts, launches) = needs.entry(image_use.image()).or_default();
+            hosts.extend(image_use.host.clone());
+            if let Role::Container(launch) = &plan.role
+                && !launches.contains(launch)
+            {
+                launches.push(Arc::clone(launch));
+            }
         }
-        let read = async |(name, hosts): (&'a str, Vec<Host>)| {
+        let read = async |(name, (hosts, launches)): (&'a str, (Vec<Host>, _))| {
             // A file's image is in a registry, whatever local file happens to share its name.
             match name.parse::<Reference>() {
-                Ok(reference) => (name, self.read_image(&reference, &hosts).await),
+                Ok(reference) => (name, self.read_launched(&reference, &hosts, launches).await),
                 Err(error) => (name, Err(error.into())),
             }
         };
-        let reads: Vec<_> = hosts_of.into_iter().map(read).collect();
+        let reads: Vec<_> = needs.into_iter().map(read).collect();
         let images: HashMap<_, _> = stream::iter(reads).buffer_unordered(AT_ONCE).collect().await;
 
         let checks: Vec<_> = uses.iter().map(|one| self.check_use(one, images.get(one.image()))).collect();
@@ -101,17 +110,27 @@ fn judge(plan: &Plan, image: &Image, host: &Host, options: &Options) -> Report {
             return report;
         }
     };
-    match &plan.role {
-        Role::Base { builder, .. } => rules::check_base(image, host, builder.as_ref(), options),
-        Role::Container | Role::BuildStage(_) => rules::check(image, host, options),
-    }
+    // What a base would start is not what is built on it, though a service may run that very image.
+    let mut report = match &plan.role {
+        Role::Container(launch) => {
+            return rules::check(image, host, &Options { launch: Arc::clone(launch), ..options.clone() });
+        }
+        Role::Base { builder, .. } => rules::check_base(&image.unopened(), host, builder.as_ref(), options),
+        Role::BuildStage(_) => rules::check(&image.unopened(), host, options),
+    };
+    report
+        .findings
+        .iter_mut()
+        .filter(|finding| finding.code == Code::LayersNotOpened)
+        .for_each(|note| note.remedies.clear());
+    report
 }
 
 /// The rules advise the owner of an image. A Dockerfile's author does not rebuild the base, but picks another.
 fn advise_dockerfile(report: &mut Report, role: &Role, base: &Image, host: &Host) {
     let builder_picks = base.has_several_releases() && host.windows().is_some();
     let (from, builder_role) = match role {
-        Role::Container => return,
+        Role::Container(_) => return,
         Role::BuildStage(from) => (from.as_ref(), Some(BuilderRole::RunsBase)),
         Role::Base { from, builder: Some(_) } if builder_picks => (Some(from), Some(BuilderRole::PicksVariant)),
         Role::Base { from, builder } => {

@@ -12,7 +12,7 @@ use crate::host::{Host, Pool};
 use crate::kube::Fleet;
 use crate::report::{Finding, Outcome, Report};
 use crate::rules::{self, Image, ImageName, Options};
-use crate::source::{Depth, Scans, Source};
+use crate::source::{Depth, Listings, Source};
 use crate::suggest::Failure;
 
 impl Checker {
@@ -56,19 +56,19 @@ impl Checker {
 
     async fn read_place(&self, place: Place<'_>, hosts: &[Host]) -> Result<(ImageName, Image), Error> {
         let opened;
-        let (source, scans) = match place {
+        let (source, listings) = match place {
             Place::Registry(reference) => {
                 return Ok((ImageName::Registry(reference.to_string()), self.read_image(reference, hosts).await?));
             }
             Place::Local(location) => {
-                opened = Source::open(location, &self.reader.client, self.depth).await?;
-                (&opened, self.own_scans())
+                opened = Source::open(location, &self.reader.client, self.depth.unwrap_or(Depth::Layers)).await?;
+                (&opened, self.own_listings())
             }
-            // Holding a top document proves no right to the layers that it lists, so no earlier scan is used.
-            Place::Open(source) => (source, Scans::new()),
+            // Holding a top document proves no right to the layers that it lists, so none from memory is used.
+            Place::Open(source) => (source, Listings::new(self.listings.folder.clone())),
         };
         let image = source.image(self.hosts_to_read(hosts)).await?;
-        Ok((source.name.clone(), self.deepen(image, source, &scans, hosts).await?))
+        Ok((source.name.clone(), self.deepen(image, source, &listings, hosts, &[Arc::default()]).await?))
     }
 
     fn judge(&self, image: &Image, hosts: &[Host], options: &Options) -> Vec<(Host, Report)> {
@@ -80,8 +80,8 @@ impl Checker {
             Some(baseline) => rules::compare_with_baseline(image, baseline, hosts, options),
             None => self.hosts_to_judge(image, hosts).into_iter().map(on).collect(),
         };
-        if self.depth == Depth::Layers && image.is_fragment {
-            let why = "the entrypoint was to be checked, and a lone JSON file has no layers";
+        if self.depth == Some(Depth::Layers) && image.is_fragment {
+            let why = "the start was to be checked, and a lone JSON file has no layers";
             for (_, report) in &mut reports {
                 report.remark(Finding::not_judged(why, "name the image in its registry, layout or archive"));
             }

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::dockerfile::{self, Build};
 use super::image_use::{places, requested_platform};
 use super::variables::{self, Syntax, Unresolved, expand};
-use super::{Context, ImageUse, Plan, Role, limits};
+use super::{Context, ImageUse, Plan, Role, launch, limits};
 use crate::host::{Isolation, Runtime, System};
 use crate::report::{Container, Report, Workload};
 use crate::text::{decode, excerpt};
@@ -88,7 +88,7 @@ impl Project<'_, '_> {
         let isolation = self.isolation(service)?;
         let mut uses = match self.built(service, platform.clone())? {
             Some(uses) => uses,
-            None => self.pulled(workload, container, platform.as_deref())?,
+            None => self.pulled(workload, container, service, platform.as_deref())?,
         };
         for image_use in &mut uses {
             let is_on_builder = matches!(image_use.plan, Ok(Plan { role: Role::BuildStage(_), .. }));
@@ -124,13 +124,15 @@ impl Project<'_, '_> {
         &self,
         workload: &Workload,
         container: &Container,
+        service: &Value,
         platform: Option<&str>,
     ) -> Result<Vec<ImageUse>, Stop> {
         if container.image.is_empty() {
             return Err(Report::not_judged("the service names no image and no build in this file", MERGE_FIRST).into());
         }
         let container = Container { image: self.expanded(&container.image)?, ..container.clone() };
-        let plan = Plan { role: Role::Container, platform: platform.and_then(requested_platform) };
+        let launch = launch::of_service(service, &|text| self.expand(text).ok());
+        let plan = Plan { role: Role::Container(launch.into()), platform: platform.and_then(requested_platform) };
         let mut uses = Vec::new();
         for mut place in places(self.context.fleet, platform)? {
             if let Ok(host) = &mut place.host {

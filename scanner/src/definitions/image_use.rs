@@ -7,6 +7,7 @@ use crate::kube::Fleet;
 use crate::oci::Platform;
 use crate::report::{Container, Report, Workload};
 use crate::rules::could_suit;
+use crate::start::Launch;
 use crate::{Error, Need};
 
 /// One image that a file names, on one host.
@@ -32,7 +33,7 @@ pub(crate) struct Plan {
 #[derive(Debug, Clone)]
 pub(crate) enum Role {
     /// The host pulls and runs it.
-    Container,
+    Container(Arc<Launch>),
     /// The builder pulls it, and the host runs what is built on it.
     Base { from: FromLine, builder: Option<Host> },
     /// The host is the builder, and runs a `RUN` step in it. There is no `FROM` to change if the result is built on

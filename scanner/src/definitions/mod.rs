@@ -8,6 +8,7 @@ mod dockerfile;
 mod ecs;
 mod file;
 mod image_use;
+mod launch;
 mod limits;
 mod outline;
 mod stages;

@@ -226,7 +226,7 @@ pub(super) const SYMPTOMS: &[Symptom] = &[
         kind: WRONG_CPU,
         code: Some(Code::ArchitectureMismatch),
         meaning: "the program is built for another CPU, or is a script without a #! line",
-        help: "run `$check --deep`, which reads the entrypoint itself",
+        help: "run `$check --deep`, which reads the program itself",
         ..PLAIN
     },
     Symptom {
@@ -236,6 +236,7 @@ pub(super) const SYMPTOMS: &[Symptom] = &[
             "CPU ISA level is lower than required",
         ],
         kind: "CPU level too low",
+        code: Some(Code::CpuLevel),
         meaning: "the image is for the right architecture, but needs instructions that this CPU does not show",
         help: "on a virtual machine, pass the host's CPU type through. Else use a newer CPU, or an image built for a \
                lower level",
@@ -311,9 +312,119 @@ pub(super) const SYMPTOMS: &[Symptom] = &[
     },
     Symptom {
         phrases: &["error while loading shared libraries", "Error loading shared library"],
+        without: &["page-aligned", "not properly aligned", "ISA level"],
         kind: MISSING_LIBRARY,
+        code: Some(Code::LibraryMissing),
         meaning: "the program needs a shared library that the image lacks. The host plays no part",
         help: "install it in the image, or build the program on the base image that it runs on",
+        ..PLAIN
+    },
+    Symptom { phrases: &["not found (required by"], with: &["version"], ..OLD_LIBRARY },
+    Symptom { phrases: &["symbol lookup error", "Error relocating"], ..OLD_LIBRARY },
+    Symptom {
+        phrases: &["Unsupported system page size", "not page-aligned", "address/offset not properly aligned"],
+        kind: "page size",
+        meaning: "the program is built for pages of 4K, and the host's kernel has pages of 16K or 64K, as some arm64 \
+                  systems do",
+        help: "use a kernel with 4K pages, or a build for larger ones: link with `-z max-page-size=65536`, and build \
+               jemalloc with `--with-lg-page=16`",
+        ..PLAIN
+    },
+    Symptom {
+        phrases: &["executable file not found in"],
+        meaning: "the command is not on the image's PATH, or was given as one string with its arguments",
+        ..NO_COMMAND
+    },
+    Symptom { phrases: &["no such file or directory"], with: &["exec: \"/", "exec: \"./"], ..NO_COMMAND },
+    Symptom {
+        phrases: &["The system cannot find the file specified"],
+        with: &["CreateProcess"],
+        meaning: "the command is not in the image. Nano Server has no PowerShell, for one",
+        ..NO_COMMAND
+    },
+    Symptom {
+        phrases: &["no such file or directory", "required file not found", "bad interpreter"],
+        with: &["exec user process caused", "exec /", "exec ./", "cannot execute", "bad interpreter", "/env:"],
+        without: &["stat /", "stat ./"],
+        kind: NO_START,
+        code: Some(Code::InterpreterMissing),
+        meaning: "the file is there, and what runs it is not. Either a script has Windows line endings (CRLF) or names \
+                  an interpreter that is absent, or a program lacks its loader, as one for glibc does on Alpine's musl",
+        help: DEEP,
+        ..PLAIN
+    },
+    Symptom {
+        phrases: &["permission denied"],
+        with: &[
+            "exec user process caused",
+            "container process: exec",
+            "container init: exec",
+            "process caused \"exec",
+            "process caused: exec",
+            "exec /",
+            "exec ./",
+        ],
+        without: &["docker.sock"],
+        kind: NO_START,
+        code: Some(Code::PermissionDenied),
+        meaning: "the command is not executable for the container's user: it lacks the execute bit, or is a folder",
+        help: "set its mode, as with `COPY --chmod=755` or `chmod +x`. `$check --deep` names the file",
+        ..PLAIN
+    },
+    Symptom {
+        phrases: &["no matching entries in passwd file", "no matching entries in group file", "no users found"],
+        kind: NO_START,
+        code: Some(Code::UserNotFound),
+        meaning: "the container's user or group has a name that the image does not list",
+        help: "add the account to the image, or give its number in place of its name",
+        ..PLAIN
+    },
+    Symptom {
+        phrases: &["subsystem needed to support the image type"],
+        kind: NO_START,
+        code: Some(Code::Wow64Missing),
+        meaning: "the program is a 32-bit one, and the image has no WoW64, as Nano Server has none",
+        help: "build it for 64 bits, or build on Server Core",
+        ..PLAIN
+    },
+    Symptom {
+        phrases: &[
+            "find any compatible framework version",
+            "You must install or update .NET",
+            "You must install .NET",
+            "The specified framework 'Microsoft.",
+        ],
+        kind: "missing .NET framework",
+        code: Some(Code::FrameworkMissing),
+        meaning: "the application asks for a .NET framework, or a version of one, that the image lacks",
+        help: "build on the base for its target: `dotnet/aspnet` for Microsoft.AspNetCore.App, and else `dotnet/runtime`. \
+               `$check --deep` lists what the image has",
+        ..PLAIN
+    },
+    Symptom {
+        phrases: &["has runAsNonRoot and image", "breaks non-root policy"],
+        kind: REFUSED,
+        code: Some(Code::RunAsNonRoot),
+        meaning: "the pod has runAsNonRoot, and the kubelet refuses root and any user that is given by name",
+        help: "set `runAsUser` to a number other than 0, or give the image's USER as such a number",
+        ..PLAIN
+    },
+    Symptom {
+        phrases: &["not supported by windows"],
+        with: &["chown"],
+        kind: REFUSED,
+        code: Some(Code::NotForWindows),
+        meaning: "the pod has runAsUser, at which Windows kubelets from before January 2025 fail. Mostly it is a Linux \
+                  pod that has landed on a Windows node",
+        help: "give a Linux pod `nodeSelector: {kubernetes.io/os: linux}`. From a Windows pod, remove runAsUser",
+        ..PLAIN
+    },
+    Symptom {
+        phrases: &["Windows does not support", "is not supported for Windows containers"],
+        kind: REFUSED,
+        code: Some(Code::NotForWindows),
+        meaning: "Docker refuses that setting, such as `privileged`, for a Windows container",
+        help: "remove the setting, or run the service on a Linux host",
         ..PLAIN
     },
     Symptom {
@@ -402,6 +513,9 @@ pub(super) const SYMPTOMS: &[Symptom] = &[
     },
 ];
 
+const NO_START: &str = "command does not start";
+const REFUSED: &str = "setting refused";
+const DEEP: &str = "`$check --deep` names the file and the cure";
 const LOGIN: &str = "login failure";
 /// It names no cause, so it is told only for a message that has no other symptom.
 pub(super) const UNPACK_FAILED: &str = "layer not imported";
@@ -412,6 +526,23 @@ const WINDOWS_ON_LINUX: Symptom = Symptom {
     meaning: "this is a Windows image on a Linux host",
     help: "run it on a Windows host, or add a Linux variant. In Docker Desktop, switch to Windows containers",
     pod_help: OS_SELECTOR,
+    ..PLAIN
+};
+
+const NO_COMMAND: Symptom = Symptom {
+    kind: NO_START,
+    code: Some(Code::CommandNotFound),
+    meaning: "the command is not in the image",
+    help: DEEP,
+    pod_help: "A pod's `command` replaces the image's, so check its manifest with `-f`",
+    ..PLAIN
+};
+
+const OLD_LIBRARY: Symptom = Symptom {
+    kind: "library too old",
+    code: Some(Code::LibraryTooOld),
+    meaning: "the program was built against a newer glibc, or another library, than the image has. The host plays no part",
+    help: "build it on the base image that it runs on, or use a newer base. `$check --deep` names both versions",
     ..PLAIN
 };
 

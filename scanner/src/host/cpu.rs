@@ -34,6 +34,16 @@ impl Cpu {
         Self { architecture: architecture.to_owned(), variant: variant.to_owned() }
     }
 
+    /// For a host. A plain `amd64` may be of any level, so here `v1` says more.
+    pub(crate) fn of_host(architecture: &str, level: &str) -> Self {
+        let cpu = Self::new(architecture, level);
+        if cpu == Self::default() && !level.is_empty() { Self { variant: "v1".into(), ..cpu } } else { cpu }
+    }
+
+    pub(crate) fn stated_x86_level(&self) -> Option<u8> {
+        self.variant.strip_prefix('v').filter(|_| self.architecture == "amd64")?.parse().ok()
+    }
+
     pub(crate) fn of(platform: &Platform) -> Self {
         Self::new(&platform.architecture, platform.variant.as_deref().unwrap_or(""))
     }

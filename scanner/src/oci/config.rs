@@ -23,6 +23,11 @@ pub(crate) struct Process {
     pub(crate) env: Vec<String>,
     #[serde(deserialize_with = "null_as_default")]
     pub(crate) working_dir: String,
+    #[serde(deserialize_with = "null_as_default")]
+    pub(crate) user: String,
+    /// On Windows, the first argument is then a whole command line.
+    #[serde(deserialize_with = "null_as_default")]
+    pub(crate) args_escaped: bool,
 }
 
 #[derive(Default, Deserialize)]

@@ -60,9 +60,39 @@ codes! {
         "The image has no variant for the host's architecture or CPU level."
         "It could run only under emulation.";
     BinaryMismatch "binary-mismatch"
-        "The entrypoint, or the .NET application that it starts, is built for another system than the image's label \
-         says."
-        "Found by `--deep`. Check the base image and the compiler's target.";
+        "The program, or the .NET application that it starts, is built for another system than the image's label says."
+        "Check the base image and the compiler's target.";
+    CommandNotFound "command-not-found"
+        "The command is not in the image, or not on its PATH.";
+    NotExecutable "not-executable"
+        "The command or a library is a folder, is damaged, or is a script with no `#!` line at its very start."
+        "It is also given for a working folder that is a file.";
+    PermissionDenied "permission-denied"
+        "The container's user may not run or read a file that the start needs.";
+    CrlfScript "crlf-script"
+        "A script has Windows line endings, so its `#!` line names a program that does not exist.";
+    InterpreterMissing "interpreter-missing"
+        "A script's interpreter or a program's loader is not in the image, as with a glibc program on Alpine.";
+    LibraryMissing "library-missing"
+        "A shared library or a DLL that the program loads is not found.";
+    LibraryTooOld "library-too-old"
+        "A library lacks a version, a symbol or a function that the program needs."
+        "Build on the base that it runs on.";
+    FrameworkMissing "framework-missing"
+        "The image has no version of a .NET framework that the application accepts.";
+    Wow64Missing "wow64-missing"
+        "A 32-bit Windows program needs WoW64, which Nano Server lacks.";
+    OffSearchPath "off-search-path"
+        "A Windows program or DLL lies only in a folder that may not be on PATH, part of which is in the registry.";
+    CpuLevel "cpu-level"
+        "A program or a library is marked as needing a level of x86-64."
+        "An error only on a host that is given with a lower one, such as `linux/amd64/v1`.";
+    UserNotFound "user-not-found"
+        "The container's user or group has a name that the image does not list.";
+    RunAsNonRoot "run-as-non-root"
+        "The pod has `runAsNonRoot`, and its user is root, `ContainerAdministrator`, or on Linux any name.";
+    NotForWindows "not-for-windows"
+        "The pod or service has a setting with which a Windows container is refused, such as `privileged`.";
     VariantMissing "variant-missing"
         "The index lists a variant for this host, but the registry or archive does not hold it."
         "Push or save the image again with all its platforms.";
@@ -152,10 +182,10 @@ codes! {
         "Name yours with `--runtime`.";
     LayersNotOpened "layers-not-opened"
         "The verdict rests on the image's labels."
-        "`--deep` also checks the entrypoint's machine type.";
+        "`--deep` also checks that it starts.";
     EntrypointNotChecked "entrypoint-not-checked"
-        "`--deep` found no executable to check, so the verdict rests on the image's labels."
-        "A warning if the entrypoint is not in the image at all.";
+        "The layers do not tell whether the command starts, for the reason given."
+        "This never fails a check.";
     PartialInput "partial-input"
         "The input is a lone index or config, and was judged on what it holds.";
     UnsupportedLayer "unsupported-layer"

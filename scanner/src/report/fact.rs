@@ -1,6 +1,6 @@
 //! What a finding says, before it is put into words.
 
-use super::{Choice, Code};
+use super::{Choice, Code, Obstacle, Purpose};
 use crate::ErrorKind;
 use crate::host::{Cpu, Host, Release, Runtime, WindowsVersion};
 use crate::oci::{Digest, Platform};
@@ -26,10 +26,14 @@ pub enum Fact {
     NoProcessIsolation,
     /// The variant and the host lie on two sides of the February 2020 update.
     February2020(Platform),
-    /// The entrypoint is built for another system than the label names.
-    ForeignEntrypoint { label: Platform, path: String, os: &'static str, architecture: &'static str },
-    /// So is the application that the entrypoint starts.
-    ForeignApplication { label: Platform, what: String },
+    /// A command does not start, or may not. `chain` has the files that lead there, and a script may be among them.
+    Start { purpose: Purpose, obstacle: Obstacle, chain: Vec<String>, is_behind_script: bool },
+    /// The pod must not run as root, and the kubelet cannot tell that of this user.
+    MayBeRoot { user: String, is_windows: bool },
+    /// The API server refuses this setting for a Windows pod, or Docker for a Windows container.
+    NotForWindows { setting: &'static str, is_pod: bool },
+    /// An older kubelet on Windows cannot give the pod's token to its `runAsUser`.
+    TokenOwner,
     /// The index lists a variant that is not there.
     VariantMissing(Choice),
     /// The runtimes will not pull the image, although `best` would run.
@@ -80,10 +84,8 @@ pub enum Fact {
     UnlistedBuild(u32),
     /// The verdict rests on labels.
     LayersNotOpened,
-    /// The layers had no executable to check, for this reason.
-    EntrypointNotChecked(String),
-    /// No layer holds this command.
-    EntrypointAbsent(String),
+    /// The layers do not tell whether a command starts.
+    StartNotKnown { purpose: Purpose, why: String },
     /// The input is an index without its children.
     LoneIndex,
     /// The input is a config without its manifest.
@@ -164,7 +166,9 @@ impl Fact {
             Self::WrongGuest { .. } | Self::PodGuest { .. } => Code::GuestMismatch,
             Self::NoProcessIsolation => Code::ProcessIsolationUnsupported,
             Self::February2020(_) => Code::RevisionFebruary2020,
-            Self::ForeignEntrypoint { .. } | Self::ForeignApplication { .. } => Code::BinaryMismatch,
+            Self::Start { obstacle, .. } => obstacle.code(),
+            Self::MayBeRoot { .. } => Code::RunAsNonRoot,
+            Self::NotForWindows { .. } | Self::TokenOwner => Code::NotForWindows,
             Self::VariantMissing(_) => Code::VariantMissing,
             Self::Refused { .. } => Code::RuntimeRefusesImage,
             Self::WrongPick { .. } => Code::WrongVariantPicked,
@@ -186,7 +190,7 @@ impl Fact {
             Self::Unserviced(_) => Code::EndOfServicing,
             Self::UnlistedBuild(_) => Code::UnlistedBuild,
             Self::LayersNotOpened => Code::LayersNotOpened,
-            Self::EntrypointNotChecked(_) | Self::EntrypointAbsent(_) => Code::EntrypointNotChecked,
+            Self::StartNotKnown { .. } => Code::EntrypointNotChecked,
             Self::LoneIndex | Self::LoneConfig => Code::PartialInput,
             Self::Dropped(_) => Code::PlatformDropped,
             Self::NeedsSelector => Code::PodNeedsSelector,

@@ -92,10 +92,15 @@ impl Finding {
         printable(&remedy::joined(&self.remedies)).into_owned()
     }
 
-    /// Whether it is about how a pod is written or placed, so that no other image would mend it.
-    pub(crate) fn is_about_the_pod(&self) -> bool {
+    /// Whether it is about how a pod is written or placed, or about its start. Another tag's labels do not tell
+    /// whether that would mend it.
+    pub(crate) fn is_beyond_labels(&self) -> bool {
         use Code::{PlacementOutdated, PodGetsNoAddress, PodNeedsSelector, PodOsMismatch};
         matches!(self.code, PodNeedsSelector | PodOsMismatch | PodGetsNoAddress | PlacementOutdated)
+            || matches!(
+                *self.fact,
+                Fact::Start { .. } | Fact::MayBeRoot { .. } | Fact::NotForWindows { .. } | Fact::TokenOwner
+            )
     }
 
     /// Whether it says that the image could not be read, and not something about the image.

@@ -129,9 +129,14 @@ pub(super) fn usual(fact: &Fact) -> Option<Remedy> {
             "make sure that those hosts can be reached, or list them under `foreign-layer-hosts` in the mirror's config"
         }
         Fact::Schema1 => "convert it, for example with `skopeo copy --format v2s2`",
-        Fact::EntrypointAbsent(_) => {
-            "add it or correct its path. As it is, the container starts only with another command or a mount"
+        Fact::Start { obstacle, .. } => return Some(Remedy::other(obstacle.remedy())),
+        Fact::MayBeRoot { is_windows: true, .. } => "set `windowsOptions: {runAsUserName: ContainerUser}`",
+        Fact::MayBeRoot { .. } => "set `runAsUser` to a number other than 0, or give the image's USER as such a number",
+        Fact::NotForWindows { .. } => "remove that setting",
+        Fact::TokenOwner => {
+            "remove runAsUser, which Windows has no use for. For a Linux pod, add a kubernetes.io/os nodeSelector"
         }
+        Fact::LayersNotOpened => "--deep checks that it starts",
         Fact::Dropped(_) => "restore that variant, or keep those nodes on the baseline",
         Fact::PodOs { .. } => "the scheduler ignores os.name: add a kubernetes.io/os nodeSelector",
         Fact::PosixShell(_) => "add `nodeSelector: {kubernetes.io/os: linux}`, or give it a command for Windows",

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::naming::{identified, listed, names};
-use super::{Fact, LayerKind, described};
+use super::{Fact, LayerKind, Purpose, described};
 use crate::host::{Edition, Release};
 use crate::oci::{Digest, Platform};
 use crate::text::{excerpt, size};
@@ -25,10 +25,30 @@ pub(super) fn message(fact: &Fact) -> String {
         Fact::February2020(variant) => {
             format!("built on {}, on the other side of the February 2020 update from the host", described(variant))
         }
-        Fact::ForeignEntrypoint { label, path, os, architecture } => {
-            format!("labelled {label}, but {} is built for {os}/{architecture}", excerpt(path, 200))
+        Fact::Start { purpose, obstacle, chain, is_behind_script } => {
+            let place = if *purpose == Purpose::Command { String::new() } else { format!("in {purpose}, ") };
+            let doubt = if *is_behind_script { ", unless the script mends that first" } else { "" };
+            format!("{place}{}{doubt}", obstacle.message(chain))
         }
-        Fact::ForeignApplication { label, what } => format!("labelled {label}, but {what}"),
+        Fact::MayBeRoot { user, is_windows: false } if !user.bytes().all(|byte| byte.is_ascii_digit()) => {
+            format!(
+                "the pod has runAsNonRoot, and the kubelet refuses the image's USER {}, which is no number",
+                excerpt(user, 60)
+            )
+        }
+        Fact::MayBeRoot { user, is_windows } => {
+            let user = if *is_windows { user } else { "root" };
+            format!("the pod has runAsNonRoot, and the kubelet refuses to run it as {user}")
+        }
+        Fact::NotForWindows { setting, is_pod: true } => {
+            format!("the API server refuses {setting} in a pod whose os.name is windows")
+        }
+        Fact::NotForWindows { setting, .. } => format!("Docker refuses `{setting}` for a Windows container"),
+        Fact::TokenOwner => {
+            "the pod has runAsUser, for which a Windows kubelet before 1.29.13, 1.30.9 or 1.31 fails to chown its token"
+                .into()
+        }
+        Fact::StartNotKnown { purpose, why } => format!("whether {purpose} starts is not known: {}", excerpt(why, 400)),
         Fact::VariantMissing(variant) => {
             format!("the index lists {}, but its manifest or config is not there", identified(variant))
         }
@@ -101,8 +121,7 @@ pub(super) fn message(fact: &Fact) -> String {
         }
         Fact::Unserviced(release) => format!("servicing for {} ended on {}", release.name, release.serviced_until),
         Fact::UnlistedBuild(build) => format!("build {build} is no known release, and was judged by the general rule"),
-        Fact::LayersNotOpened => "no layer was opened; --deep also checks the entrypoint's machine type".into(),
-        Fact::EntrypointAbsent(command) => format!("the entrypoint {command} is not in the image"),
+        Fact::LayersNotOpened => "judged by labels alone".into(),
         Fact::LoneIndex => "this is a lone index, judged on its entries without their configs".into(),
         Fact::LoneConfig => "this is a lone image config, judged without its manifest".into(),
         Fact::Dropped(host) => format!("the baseline served {}, and this image does not", host.name()),
@@ -134,8 +153,7 @@ pub(super) fn message(fact: &Fact) -> String {
         Fact::OverBudget { bytes, budget } => {
             format!("a pull downloads {}, over the budget of {}", size(*bytes), size(*budget))
         }
-        Fact::EntrypointNotChecked(text)
-        | Fact::DownloadEstimate(text)
+        Fact::DownloadEstimate(text)
         | Fact::NotJudged(text)
         | Fact::Assumed(text)
         | Fact::Unresolved(text)

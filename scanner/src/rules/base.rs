@@ -51,6 +51,13 @@ impl Variant {
 }
 
 impl Image {
+    /// Without what its layers have shown.
+    pub(crate) fn unopened(&self) -> Self {
+        let mut image = self.clone();
+        image.variants_mut().into_iter().for_each(|variant| variant.starts.clear());
+        image
+    }
+
     /// The variant that a pull takes, according to `report`.
     pub(crate) fn selected_in(&self, report: &Report) -> Option<&Variant> {
         let choice = report.selected.as_ref()?;

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::{Entrypoint, Reading, Variant, version_of};
+use super::{Reading, Variant, version_of};
 use crate::host::{Cpu, Edition, Host, Isolation, SERVER_2022, WindowsHost, WindowsVersion};
 use crate::oci::Platform;
 
@@ -24,7 +24,6 @@ pub(super) enum Miss {
     ClientProcessIsolation,
     Guest(u32),
     February2020,
-    Binary,
     Missing,
 }
 
@@ -68,22 +67,10 @@ impl Variant {
 }
 
 pub(super) fn fit(variant: &Variant, host: &Host, container: Container) -> Fit {
-    let fit = fit_by_label(variant, host, container);
-    match (&variant.entrypoint, fit) {
-        (_, Fit::Misses(_)) => fit,
-        _ if variant.reading == Reading::Missing => Fit::Misses(Miss::Missing),
-        (Entrypoint::ForeignApplication(_), _) => Fit::Misses(Miss::Binary),
-        (Entrypoint::Executable { os, architecture, .. }, _) if !executes(host, os, architecture) => {
-            Fit::Misses(Miss::Binary)
-        }
-        _ => fit,
+    match fit_by_label(variant, host, container) {
+        Fit::Runs(_) | Fit::Unknown if variant.reading == Reading::Missing => Fit::Misses(Miss::Missing),
+        fit => fit,
     }
-}
-
-fn executes(host: &Host, os: &str, architecture: &str) -> bool {
-    // An executable's header gives no ARM level, so the lowest stands in. .NET's AnyCPU programs are marked 386.
-    let cpu = Cpu::new(architecture, if architecture == "arm" { "v5" } else { "" });
-    os == host.os() && (host.cpu.distance_to(&cpu).is_some() || (os, architecture) == ("windows", "386"))
 }
 
 fn fit_by_label(variant: &Variant, host: &Host, container: Container) -> Fit {

@@ -1,6 +1,10 @@
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use crate::host::{Cpu, Edition, Release, WindowsVersion};
 use crate::oci::{Descriptor, Digest, ImageConfig, Platform};
 use crate::report::Choice;
+use crate::start::{Launch, Start};
 
 /// What is known about an image: all that the rules look at.
 #[derive(Debug, Clone)]
@@ -28,7 +32,8 @@ pub struct Variant {
     pub(crate) reading: Reading,
     /// See [`Descriptor::is_zstd_copy`].
     pub(crate) is_recompressed_copy: bool,
-    pub(crate) entrypoint: Entrypoint,
+    /// What its layers show, for each way to start it and each CPU that was asked about.
+    pub(crate) starts: BTreeMap<(Arc<Launch>, Cpu), Start>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -40,24 +45,6 @@ pub(crate) enum Reading {
     Schema1,
     /// The index names it, and the source does not have it.
     Missing,
-}
-
-/// What opening the layers showed.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub(crate) enum Entrypoint {
-    #[default]
-    NotOpened,
-    /// Why there was nothing to check.
-    NotFound(String),
-    /// The command, which no layer holds.
-    Absent(String),
-    /// It starts a .NET application that is for another system than the label's. These are the words for that.
-    ForeignApplication(String),
-    Executable {
-        path: String,
-        os: &'static str,
-        architecture: &'static str,
-    },
 }
 
 impl Image {

@@ -2,16 +2,18 @@
 
 use std::cmp::Reverse;
 use std::ptr;
+use std::sync::Arc;
 
 use jiff::civil::Date;
 
 use super::fit::{Container, Fit, fit};
 use super::pick::pick;
 use super::unpack::can_unpack;
-use super::{Audience, Entrypoint, Image, Variant, advice, reasons};
+use super::{Audience, Image, Variant, advice, reasons, start};
 use crate::ErrorKind;
 use crate::host::{Host, Runtime};
 use crate::report::{Fact, Report, Severity, Verdict};
+use crate::start::Launch;
 
 /// What the rules need beyond the image and the host.
 #[derive(Debug, Clone, Default)]
@@ -22,9 +24,18 @@ pub struct Options {
     /// Without the date there are no notes on the end of servicing.
     pub today: Option<Date>,
     pub(crate) audience: Audience,
+    pub(crate) launch: Arc<Launch>,
 }
 
 impl Options {
+    /// The launch, with [`Self::host_process`].
+    pub(crate) fn launched(&self, launch: &Arc<Launch>) -> Arc<Launch> {
+        if self.host_process && !launch.host_process {
+            return Arc::new(Launch { host_process: true, ..Launch::clone(launch) });
+        }
+        Arc::clone(launch)
+    }
+
     fn container(&self) -> Container {
         if self.host_process { Container::HostProcess } else { Container::Ordinary }
     }
@@ -39,7 +50,7 @@ pub fn check(image: &Image, host: &Host, options: &Options) -> Report {
     let mut findings = reasons::findings(&judgement);
     advice::advise(&judgement, &mut findings);
     let runs = matches!(judgement.fit(judgement.nearest), Fit::Runs(_));
-    Report {
+    let mut report = Report {
         verdict: judgement.verdict(),
         pulls: judgement.pulls(),
         pull_surely_fails: judgement.pull_surely_fails(),
@@ -49,7 +60,9 @@ pub fn check(image: &Image, host: &Host, options: &Options) -> Report {
         findings,
         suggestions: None,
         download: None,
-    }
+    };
+    start::add_to(&mut report, &judgement);
+    report
 }
 
 /// One image on one host, with the choices worked out.
@@ -123,18 +136,6 @@ fn nearest<'a>(image: &'a Image, host: &Host, options: &Options) -> Option<&'a V
         let is_usable = matches!(fit, Fit::Runs(_)) && runtimes.iter().all(|runtime| can_unpack(variant, *runtime));
         (is_usable, fit, Reverse(variant.platform()))
     })
-}
-
-/// The index of a variant that one of `hosts` would get or should get, and whose layers are still unopened.
-pub(crate) fn next_to_open(image: &Image, hosts: &[Host], options: &Options) -> Option<usize> {
-    let mut in_question = hosts.iter().flat_map(|host| {
-        let picks = host.runtimes().into_iter().filter_map(|runtime| pick(image, host, runtime));
-        picks
-            .chain(nearest(image, host, options))
-            .filter(|variant| fit(variant, host, options.container()) >= Fit::Unknown)
-    });
-    let next = in_question.find(|variant| variant.entrypoint == Entrypoint::NotOpened)?;
-    image.variants().into_iter().position(|variant| ptr::eq(variant, next))
 }
 
 pub(crate) fn is_same(one: Option<&Variant>, other: Option<&Variant>) -> bool {

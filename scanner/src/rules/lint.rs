@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::fit::{Fit, is_patched_beyond};
 use super::judgement::Judgement;
 use super::pick::{unknown_feature, version_of};
-use super::{Entrypoint, Reading, Variant, could_suit};
+use super::{Reading, Variant, could_suit};
 use crate::host::{Cpu, Edition, Isolation, Release, Runtime, SERVER_2016, WindowsHost};
 use crate::oci::Platform;
-use crate::report::{Fact, Finding, Remedy, Severity, Verdict};
+use crate::report::{Fact, Finding, Remedy, Severity};
 
 pub(crate) fn findings(judgement: &Judgement<'_>) -> Vec<Finding> {
     let host = judgement.host;
@@ -47,8 +47,9 @@ fn label_faults(variant: &Variant, host_process: bool) -> Vec<Finding> {
     let mut findings = Vec::new();
     let (entry, config) = (variant.entry.as_ref(), variant.config_platform());
     if let Some((entry, config)) = variant.contradicted_label() {
-        let is_settled = matches!(&variant.entrypoint, Entrypoint::Executable { os, architecture, .. }
-            if entry.os.eq_ignore_ascii_case(os) && Cpu::of(entry).architecture() == *architecture);
+        let mut systems = variant.starts.values().filter_map(|start| start.system);
+        let is_settled =
+            systems.any(|(os, cpu)| entry.os.eq_ignore_ascii_case(os) && Cpu::of(entry).architecture() == cpu);
         let severity = if is_settled { Severity::Note } else { Severity::Warning };
         findings.push(contradiction(variant, entry, config, severity));
     } else if let (Some(entry), Some(config)) = (entry, config)
@@ -135,16 +136,6 @@ fn risks(judgement: &Judgement<'_>, variant: &Variant) -> Vec<Finding> {
         && !judgement.options.host_process
     {
         findings.extend(revision(variant, windows));
-    }
-    match &variant.entrypoint {
-        Entrypoint::NotOpened if judgement.verdict() == Verdict::Compatible && !judgement.image.is_fragment => {
-            findings.push(Fact::LayersNotOpened.finding(Severity::Note));
-        }
-        Entrypoint::NotFound(why) => findings.push(Fact::EntrypointNotChecked(why.clone()).finding(Severity::Note)),
-        Entrypoint::Absent(command) => {
-            findings.push(Fact::EntrypointAbsent(command.clone()).finding(Severity::Warning))
-        }
-        _ => {}
     }
     findings
 }

@@ -3,9 +3,8 @@
 use super::fit::Miss;
 use super::flavour::Flavour;
 use super::releases::runnable_bases;
-use super::{Entrypoint, Image, Variant};
+use super::{Image, Variant};
 use crate::host::{Cpu, Edition, Host, Isolation, Release, Runtime, System};
-use crate::oci::Platform;
 use crate::report::{Fact, Finding, Remedy, Severity};
 use crate::text::excerpt;
 
@@ -44,36 +43,8 @@ pub(super) fn finding(miss: Miss, nearest: &Variant, image: &Image, host: &Host,
         Miss::Guest(_) => error(Fact::WrongGuest { nearest: label, offered })
             .with_remedies([build_advice(image, host, others), Remedy::other("boot a guest of this release")]),
         Miss::February2020 => error(Fact::February2020(label)),
-        Miss::Binary => foreign_binary(&nearest.entrypoint, label, host),
         Miss::Missing => error(Fact::VariantMissing(nearest.choice())),
     }
-}
-
-fn foreign_binary(entrypoint: &Entrypoint, label: Platform, host: &Host) -> Finding {
-    let rebuild = format!("build it, and take its base image, for {}/{}", host.os(), host.cpu);
-    let (fact, remedy) = match entrypoint {
-        Entrypoint::ForeignApplication(what) => {
-            let target = runtime_identifier(&label);
-            let publish = format!("publish it with `-r {target}`, or for any CPU with no runtime identifier");
-            (Fact::ForeignApplication { label, what: what.clone() }, publish)
-        }
-        Entrypoint::Executable { path, os, architecture } => {
-            (Fact::ForeignEntrypoint { label, path: path.clone(), os, architecture }, rebuild)
-        }
-        _ => (Fact::ForeignApplication { label, what: "built for another system".into() }, rebuild),
-    };
-    fact.finding(Severity::Error).with_remedies([Remedy::other(remedy)])
-}
-
-/// .NET's name for `platform`.
-fn runtime_identifier(platform: &Platform) -> String {
-    let cpu = Cpu::of(platform);
-    let architecture = match cpu.architecture() {
-        "amd64" => "x64",
-        "386" => "x86",
-        other => other,
-    };
-    format!("{}-{}", if platform.is_windows() { "win" } else { "linux" }, excerpt(architecture, 40))
 }
 
 /// An index serves hosts that this check may not know of. And a rebuild for one host may break another of the check.

@@ -1,17 +1,27 @@
+use std::sync::Arc;
+
 use super::fit::shares_kernel;
 use super::pick::pick;
 use super::{Image, ImageName, Options, Variant, check};
 use crate::host::{Host, Isolation};
 use crate::report::{Code, Fact, Finding, Remedy, Report, Severity, Verdict, described};
+use crate::start::Launch;
 
 /// Judges the named images of one pod together, in the order they start. There is one report for each.
-pub(crate) fn check_pod(images: &[(&str, &Image)], host: &Host, options: &Options) -> Vec<Report> {
-    let check_named = |&(name, image): &(&str, &Image)| {
+/// Those past the end of `launches` start in their own way.
+pub(crate) fn check_pod(
+    images: &[(&str, &Image)],
+    launches: &[Arc<Launch>],
+    host: &Host,
+    options: &Options,
+) -> Vec<Report> {
+    let check_named = |(index, &(name, image)): (usize, &(&str, &Image))| {
         let mut options = options.clone();
+        options.launch = launches.get(index).cloned().unwrap_or_default();
         options.audience.name = ImageName::Registry(name.to_owned());
         check(image, host, &options)
     };
-    let mut reports: Vec<Report> = images.iter().map(check_named).collect();
+    let mut reports: Vec<Report> = images.iter().enumerate().map(check_named).collect();
     let boots_own_guest =
         host.windows().is_some_and(|host| host.isolation() == Isolation::HyperV && host.guest.is_none());
     if !boots_own_guest || options.host_process {
@@ -52,7 +62,7 @@ fn guest_remedies(shared: Option<&Variant>) -> [Remedy; 2] {
 
 /// An image volume is pulled like any image, and a failure keeps the pod from starting. But nothing in it is run.
 pub(crate) fn check_volume(name: &str, image: &Image, host: &Host, options: &Options) -> Report {
-    let mut report = check_pod(&[(name, image)], host, options).remove(0);
+    let mut report = check_pod(&[(name, image)], &[], host, options).remove(0);
     if report.pulls {
         report.verdict = Verdict::Compatible;
         report.findings.retain(|finding| finding.code == Code::ForeignLayers);

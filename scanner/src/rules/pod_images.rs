@@ -94,7 +94,7 @@ impl<'a> PodImages<'a> {
     pub(crate) fn first_fault(&self, host: &Host) -> Option<(&'a str, Finding)> {
         let host = self.isolated(host);
         let volumes = self.volumes.iter().map(|(name, image)| check_volume(name, image, &host, &self.options));
-        let reports = check_pod(&self.containers, &host, &self.options).into_iter().chain(volumes);
+        let reports = check_pod(&self.containers, &[], &host, &self.options).into_iter().chain(volumes);
         let mut named = self.containers.iter().chain(&self.volumes).zip(reports);
         if let Some(((name, _), report)) = named.find(|(_, report)| report.verdict == Verdict::Incompatible) {
             return Some((name, report.findings.into_iter().next()?));

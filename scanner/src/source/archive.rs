@@ -10,7 +10,8 @@ use parking_lot::Mutex;
 
 use super::files::{Files, Member, inside_path};
 use super::opened::Opened;
-use super::unpack::{self, Entry, damaged};
+use super::tar::{Archive, Kind};
+use super::unpack::{self, damaged};
 use super::{Depth, image_from_json, layout, mistaken};
 use crate::text::{self, excerpt, size};
 use crate::{Error, limits};
@@ -34,8 +35,8 @@ pub(super) fn open_path(path: &Path, name: Option<&str>, depth: Depth) -> Result
         return open_stream(head.chain(file), name, depth);
     }
     file.rewind().map_err(failed)?;
-    let members = list(&file, tar::Archive::entries_with_seek, |entry| {
-        let range = entry.raw_file_position()..entry.raw_file_position().saturating_add(entry.size());
+    let members = list(Archive::seeking(&file), |archive, length| {
+        let range = archive.position()..archive.position().saturating_add(length);
         if range.end > metadata.len() {
             Err(damaged(io::ErrorKind::UnexpectedEof.into()))
         } else {
@@ -73,8 +74,7 @@ fn is_json(head: &[u8]) -> bool {
 fn spool(mut reader: impl Read, depth: Depth) -> Result<Files, Error> {
     let mut file = tempfile::tempfile().map_err(|cause| Error::file("write in", &std::env::temp_dir(), &cause))?;
     let mut end = 0;
-    let members = list(&mut reader, tar::Archive::entries, |entry| {
-        let length = entry.size();
+    let members = list(Archive::new(&mut reader), |entry, length| {
         let (head, mut content) = unpack::peek(entry, 64).map_err(damaged)?;
         if depth == Depth::Labels {
             if !is_json(&head) || length > limits::CONFIG_BYTES {
@@ -88,7 +88,10 @@ fn spool(mut reader: impl Read, depth: Depth) -> Result<Files, Error> {
             }
         }
         let start = end;
-        end += io::copy(&mut content, &mut file)?;
+        end += io::copy(&mut content, &mut file).map_err(|cause| match cause.kind() {
+            io::ErrorKind::UnexpectedEof => damaged(cause),
+            _ => cause.into(),
+        })?;
         Ok(Member::At(start..end))
     })?;
     // The writer of a pipe fails if its padding is left unread.
@@ -96,20 +99,19 @@ fn spool(mut reader: impl Read, depth: Depth) -> Result<Files, Error> {
     Ok(Files::Tar { file: Arc::new(Mutex::new(file)), members })
 }
 
+/// `locate` is given each file's data, and its length.
 fn list<R: Read>(
-    reader: R,
-    listing: unpack::Listing<R>,
-    mut locate: impl FnMut(&mut Entry<'_, R>) -> Result<Member, Error>,
+    mut archive: Archive<R>,
+    mut locate: impl FnMut(&mut Archive<R>, u64) -> Result<Member, Error>,
 ) -> Result<HashMap<String, Member>, Error> {
     let mut members = HashMap::new();
     let mut count = 0;
-    unpack::each_entry(reader, listing, |entry| {
+    while let Some(header) = archive.next_entry().map_err(damaged)? {
         count += 1;
         if count > MAX_MEMBERS {
             return Err(Error::invalid(format!("the archive has more than the limit of {MAX_MEMBERS} files")));
         }
-        let name = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
-        let target = String::from_utf8_lossy(&entry.link_name_bytes().unwrap_or_default()).into_owned();
+        let (name, target) = (header.path, header.target);
         if name.len().max(target.len()) > MAX_NAME_BYTES {
             return Err(Error::invalid(format!(
                 "the name {} is over the limit of {MAX_NAME_BYTES} bytes",
@@ -117,17 +119,16 @@ fn list<R: Read>(
             )));
         }
         let name = inside_path("", &name)?;
-        let member = match entry.header().entry_type() {
-            tar::EntryType::Regular => locate(entry)?,
-            tar::EntryType::Link => Member::Link(inside_path("", &target)?),
+        let member = match header.kind {
+            Kind::File => locate(&mut archive, header.size)?,
+            Kind::Hardlink => Member::Link(inside_path("", &target)?),
             // A link that leaves the archive leads to no member.
-            tar::EntryType::Symlink => Member::Link(
+            Kind::Symlink => Member::Link(
                 inside_path(name.rsplit_once('/').map_or("", |(folder, _)| folder), &target).unwrap_or_default(),
             ),
-            _ => return Ok(()),
+            _ => continue,
         };
         members.insert(name, member);
-        Ok(())
-    })?;
+    }
     Ok(members)
 }

@@ -1,6 +1,7 @@
 //! The handle to an image that has been found.
 
 use std::fmt;
+use std::sync::Arc;
 
 use futures_util::{FutureExt, StreamExt, TryStreamExt, stream};
 use tokio::task::spawn_blocking;
@@ -8,12 +9,13 @@ use tokio::task::spawn_blocking;
 use super::opened::Opened;
 use super::parts::Parts;
 use super::store::Joined;
-use super::{Depth, Fetch, Location, Progress, Scans, Store, archive, daemon, deep, read_for_hosts};
+use super::{Depth, Fetch, Location, Opener, Progress, Store, archive, daemon, read_for_hosts};
 use crate::Error;
 use crate::host::Host;
 use crate::oci::{Content, Digest, Document};
 use crate::registry::{Client, Repository};
 use crate::rules::{self, Image, ImageName};
+use crate::start::Launch;
 
 const BLOBS_AT_ONCE: usize = 4;
 
@@ -69,22 +71,19 @@ impl Source {
         }
     }
 
-    /// Opens the layers of each variant that would run on one of `hosts`, and adds what its entrypoint is built for.
-    /// What `scans` has is not read again.
+    /// Adds to each variant that would run on one of `hosts` whether it starts in each of these ways.
     pub(crate) async fn open_layers(
         &self,
-        scans: &Scans,
+        opener: &Opener<'_>,
         image: &mut Image,
         hosts: &[Host],
-        options: &rules::Options,
-        progress: &dyn Progress,
+        launches: &[Arc<Launch>],
     ) -> Result<(), Error> {
         let Opened::Whole { store, .. } = &self.opened else { return Ok(()) };
-        // Opening one variant can rule it out and bring the next into question.
-        while let Some(index) = rules::next_to_open(image, hosts, options) {
-            if let Some(variant) = image.variants_mut().into_iter().nth(index) {
-                variant.entrypoint = deep::find_entrypoint(store, variant, scans, progress).await?;
-            }
+        let questions = rules::start_questions(image, hosts, launches);
+        for (variant, questions) in image.variants_mut().into_iter().zip(questions) {
+            let answers = opener.starts(store, variant, &questions).await?;
+            variant.starts = questions.into_iter().zip(answers).collect();
         }
         Ok(())
     }

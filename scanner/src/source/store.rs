@@ -78,6 +78,15 @@ impl Store {
         }
     }
 
+    /// Whether this caller could read `blob`, without doing so.
+    pub(crate) async fn has(&self, blob: &Descriptor) -> bool {
+        match self.home_of(&blob.digest) {
+            Self::Local(local) => local.files.size(&local.name_of(&blob.digest)).is_ok_and(|size| size == blob.size),
+            Self::Joined(_) => false,
+            Self::Registry(repository) => repository.blob_size(&blob.digest).await.is_ok(),
+        }
+    }
+
     pub(crate) async fn open_with_progress(
         &self,
         blob: &Descriptor,

@@ -1,14 +1,12 @@
-//! Decompresses and walks tar streams that may be hostile.
+//! Decompresses streams that may be hostile.
 
 use std::cell::Cell;
-use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::io::{self, BufReader, Read};
 use std::rc::Rc;
 
 use crate::text::{excerpt, size};
 use crate::{Error, ErrorKind};
 
-/// The tar crate holds a long name or an extended header in memory whatever its size.
-const HEADER_BYTES: u64 = 1 << 20;
 /// Real layers expand by a factor under ten. The allowance leaves room for a large file of zeros.
 const EXPANSION_FACTOR: u64 = 200;
 const EXPANSION_ALLOWANCE: u64 = 5 << 30;
@@ -62,58 +60,12 @@ impl<R: Read> Read for Expansion<R> {
         self.produced += count as u64;
         if self.produced > EXPANSION_ALLOWANCE.max(self.consumed.get().saturating_mul(EXPANSION_FACTOR)) {
             let limit = format!("the limit of {} and {EXPANSION_FACTOR} times its size", size(EXPANSION_ALLOWANCE));
-            return Err(io::Error::other(Error::invalid(format!(
+            return Err(io::Error::other(Error::over_limit(format!(
                 "the data expands past {limit}, like a compression bomb"
             ))));
         }
         Ok(count)
     }
-}
-
-/// A tar stream that cannot be read further than a little past the current entry.
-pub(crate) struct Fenced<R> {
-    reader: R,
-    position: u64,
-    fence: Rc<Cell<u64>>,
-}
-
-impl<R: Read> Read for Fenced<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.position > self.fence.get() {
-            return Err(io::Error::other(Error::invalid(format!(
-                "a tar header is over the limit of {}",
-                size(HEADER_BYTES)
-            ))));
-        }
-        self.reader.read(buffer).inspect(|count| self.position += *count as u64)
-    }
-}
-
-impl<R: Seek> Seek for Fenced<R> {
-    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
-        self.reader.seek(to).inspect(|position| self.position = *position)
-    }
-}
-
-pub(crate) type Entry<'a, R> = tar::Entry<'a, Fenced<R>>;
-pub(crate) type Listing<R> = for<'a> fn(&'a mut tar::Archive<Fenced<R>>) -> io::Result<tar::Entries<'a, Fenced<R>>>;
-
-/// Calls `visit` on each entry. `listing` is `Archive::entries`, or `entries_with_seek` to jump over contents.
-pub(crate) fn each_entry<R: Read>(
-    reader: R,
-    listing: Listing<R>,
-    mut visit: impl FnMut(&mut Entry<'_, R>) -> Result<(), Error>,
-) -> Result<(), Error> {
-    let fence = Rc::new(Cell::new(HEADER_BYTES));
-    let mut archive = tar::Archive::new(Fenced { reader, position: 0, fence: Rc::clone(&fence) });
-    for entry in listing(&mut archive).map_err(damaged)? {
-        let mut entry = entry.map_err(damaged)?;
-        let is_sparse = entry.header().entry_type().is_gnu_sparse();
-        let stored = if is_sparse { entry.header().entry_size().map_err(damaged)? } else { entry.size() };
-        fence.set(entry.raw_file_position().saturating_add(stored).saturating_add(HEADER_BYTES));
-        visit(&mut entry)?;
-    }
-    Ok(())
 }
 
 /// A failure to read tar data. One that is already ours keeps its words.

@@ -141,7 +141,7 @@ pub(super) async fn run(
     let names = keys.iter().map(|key| key.image.as_str()).chain(definitions.images());
     let references = names.filter_map(|name| name.parse::<Reference>().ok());
     let client = login.client(settings, references.map(|reference| reference.registry))?;
-    let checker = rules.checker(&client).await?.with_nodes_of(fleet);
+    let checker = rules.checker(&client, settings).await?.with_nodes_of(fleet);
     let secrets = pull_secrets(&keys, cluster.as_ref()).await;
     let (mut outcomes, of_files) = tokio::join!(checker.audit(&audit, &secrets), checker.check_files(&definitions));
     let has_dockerfile =

@@ -113,7 +113,7 @@ async fn check_images(args: &Args, settings: &Settings) -> Result<Vec<Outcome>, 
     let locations: Vec<_> = args.images.iter().map(|name| locate(name)).collect();
     let baseline = args.rules.baseline.as_ref().and_then(|name| name.parse().ok());
     let client = args.login.client(settings, locations.iter().flatten().chain(&baseline).filter_map(registry_of))?;
-    let mut checker = args.rules.checker(&client).await?;
+    let mut checker = args.rules.checker(&client, settings).await?;
     // Nodes come from flags alone, and then every image has the same fleet.
     if let Some(fleet) = fleets.first() {
         checker = checker.with_nodes_of(fleet);

@@ -1,7 +1,6 @@
 //! `check`, `inspect` and `explain`.
 
 mod api_server;
-mod deep;
 mod definitions;
 mod download_sizes;
 mod explain;

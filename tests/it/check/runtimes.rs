@@ -116,16 +116,3 @@ fn schema_1_is_refused_from_containerd_2_and_docker_26() {
     let runtimes = ["containerd/1.7", "containerd/2.0", "docker/25", "docker/26", "cri-o"];
     assert_eq!(answers(&sandbox, &image, "linux/amd64", &runtimes), "?-?-?");
 }
-
-#[test]
-fn an_entrypoint_that_is_not_in_the_image_fails_a_strict_check() {
-    let layer = Layer::of(&[("app", Item::File(&executable("linux", "amd64")))]);
-    let check = |process: Value| {
-        let sandbox = Sandbox::new();
-        let image = sandbox.layout("v1", &Image::build("linux/amd64", std::slice::from_ref(&layer), process));
-        sandbox.imgcompat(&["check", &image, "--host", "linux/amd64", "--deep", "--strict"])
-    };
-    check(json!({"Entrypoint": ["/web"]})).exits(1).says(&["warning[entrypoint-not-checked]", "/web"]);
-    // A base image has none, and that is no fault.
-    check(json!({})).succeeds();
-}

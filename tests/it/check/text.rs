@@ -38,6 +38,6 @@ fn a_pass_names_its_variant_and_leaves_the_routine_notes_to_json() {
         .imgcompat(&["check", &image, "--host", "ltsc2025,linux/amd64"])
         .says(&[&format!("runs {LTSC2025}"), "runs linux/amd64"])
         .never_says("note");
-    let result = sandbox.check(&image, "ltsc2025", &[]);
+    let result = sandbox.check(&image, "ltsc2025", &["--no-deep"]);
     assert_eq!(crate::support::binary::codes(&result, "note"), ["revision-not-checked", "layers-not-opened"]);
 }

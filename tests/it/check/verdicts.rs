@@ -115,7 +115,7 @@ fn older_runtimes_on_server_2025_take_the_2022_image() {
 fn an_entry_that_contradicts_its_config_stands_with_a_warning() {
     let (sandbox, index) = (Sandbox::new(), Image::index([Image::of("linux/amd64").labelled("linux/arm64")]));
     let image = sandbox.layout("v1", &index);
-    let result = sandbox.check(&image, "linux/arm64", &[]);
+    let result = sandbox.check(&image, "linux/arm64", &["--no-deep"]);
     assert_eq!((&result["verdict"], codes(&result, "warning")), (&json!("compatible"), vec!["entry-config-mismatch"]));
     assert_has(&result["findings"][0].to_string(), &["linux/arm64", "linux/amd64", &index.children[0].digest]);
     assert_eq!(codes(&sandbox.check(&image, "linux/arm64", &["--deep"]), "error"), ["binary-mismatch"]);

@@ -160,3 +160,12 @@ fn a_pod_is_narrowed_by_the_images_that_can_be_read_and_stays_so_when_one_is_ren
     assert_eq!(rig.landing(&again(&private)), "w22 w25");
     assert_eq!(rig.landing(&again(&rig.image("other", &["linux/arm64"]))), "arm");
 }
+
+#[test]
+fn a_user_that_the_kubelet_refuses_is_told_and_the_pod_is_let_through() {
+    let rig = Rig::new(&[]);
+    let image = rig.image("root", &["linux/amd64", "linux/arm64"]);
+    let guarded =
+        pod("web", &[&image], json!({"securityContext": {"runAsNonRoot": true}, "nodeSelector": {OS: "linux"}}));
+    assert_has(&rig.leaves_alone(&guarded), &["runAsUser", "[run-as-non-root]"]);
+}

@@ -89,7 +89,7 @@ fn the_static_binary_passes_the_checks_tests_in_an_empty_root() {
         "mkdir {temporary} {root}; cp {STATIC_BINARY} {root}/imgcompat; \
          for shared in {temporary} {}; do mkdir -p {root}$shared; mount --bind $shared {root}$shared; done; \
          mkdir {root}/dev; touch {root}/dev/zero; mount --bind /dev/zero {root}/dev/zero; \
-         mount --bind bin/jailed {BINARY}; cd {}; TMPDIR={temporary} {} --test-threads=2 check::",
+         mount --bind bin/jailed {BINARY}; cd {}; TMPDIR={temporary} {} --test-threads=2 check:: start::",
         in_project("testdata"),
         in_project(""),
         std::env::current_exe().unwrap().display(),

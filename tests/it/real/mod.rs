@@ -19,5 +19,6 @@ mod replicas;
 mod rig;
 mod signatures;
 mod sources;
+mod start;
 mod templates;
 mod unpacking;

@@ -41,13 +41,15 @@ pub fn executable(os: &str, architecture: &str) -> Vec<u8> {
         put(64, if architecture == "arm64" { b"PE\0\0\x64\xAA" } else { b"PE\0\0\x64\x86" });
     } else {
         put(0, b"\x7FELF\x02\x01\x01");
-        put(18, &[if architecture == "arm64" { 183 } else { 62 }]);
+        let machines = [("arm64", 183), ("arm", 40), ("386", 3), ("s390x", 22), ("ppc64le", 21), ("riscv64", 243)];
+        put(18, &[machines.iter().find(|(name, _)| *name == architecture).map_or(62, |(_, machine)| *machine)]);
     }
     bytes
 }
 
 pub enum Item<'a> {
     File(&'a [u8]),
+    WithMode(&'a [u8], u32),
     Symlink(&'a str),
     Hardlink(&'a str),
 }
@@ -57,7 +59,7 @@ pub fn tar(items: &[(&str, Item<'_>)]) -> Vec<u8> {
     for (path, item) in items {
         let mut header = tar::Header::new_gnu();
         let (kind, content, target) = match item {
-            Item::File(content) => (tar::EntryType::Regular, *content, ""),
+            Item::File(content) | Item::WithMode(content, _) => (tar::EntryType::Regular, *content, ""),
             Item::Symlink(target) => (tar::EntryType::Symlink, &[][..], *target),
             Item::Hardlink(target) => (tar::EntryType::Link, &[][..], *target),
         };
@@ -65,7 +67,7 @@ pub fn tar(items: &[(&str, Item<'_>)]) -> Vec<u8> {
         header.as_old_mut().name[..path.len()].copy_from_slice(path.as_bytes());
         header.set_link_name_literal(target).unwrap();
         header.set_entry_type(kind);
-        header.set_mode(0o755);
+        header.set_mode(if let Item::WithMode(_, mode) = item { *mode } else { 0o755 });
         header.set_size(content.len() as u64);
         header.set_cksum();
         builder.append(&header, content).unwrap();

@@ -355,6 +355,7 @@ pub fn node(name: &str, platform: &str) -> Value {
         "architecture": architecture,
         "kernelVersion": kernel,
         "containerRuntimeVersion": "containerd://1.7.27",
+        "kubeletVersion": "v1.32.1",
     });
     json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": labels}, "status": {"nodeInfo": info}})
 }

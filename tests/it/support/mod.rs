@@ -4,6 +4,7 @@ mod acts;
 pub mod attachments;
 pub mod binary;
 pub mod bucket;
+pub mod executables;
 pub mod http;
 pub mod images;
 pub mod kubernetes;

@@ -120,7 +120,7 @@ impl Facts {
             self.notes.push("the label is read as it stood in August 2026. On the runner, `this` is exact".into());
         } else if let Some(found) = PLATFORM.captures(base) {
             // In a platform, and nowhere else, a plain `arm` is the 32-bit one.
-            self.cpu = Some(known(Cpu::new(&found[2], found.get(3).map_or("", |level| level.as_str())))?);
+            self.cpu = Some(known(Cpu::of_host(&found[2], found.get(3).map_or("", |level| level.as_str())))?);
             text = format!("{} {}", &found[1], &base[found[0].len()..]);
         } else if let Some(found) = UNAME.captures(base) {
             text = format!("linux {}", found[1].replace("unknown", ""));

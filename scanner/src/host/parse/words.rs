@@ -196,8 +196,8 @@ fn read_cpu(rest: &str, words: &mut Vec<Word>) -> Option<usize> {
         }
         ("arm_64" | "arm-64", _) => Cpu::new("arm64", level),
         ("arm32", _) => Cpu::new("arm", level),
-        ("x64", _) => Cpu::new("amd64", level),
-        (architecture, _) => Cpu::new(architecture, level),
+        ("x64", _) => Cpu::of_host("amd64", level),
+        (architecture, _) => Cpu::of_host(architecture, level),
     };
     words.push(Word::Cpu(cpu));
     Some(length)

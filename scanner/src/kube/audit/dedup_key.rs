@@ -1,10 +1,14 @@
 //! Which pods must get the same results, so that one of them can be judged for all.
 
+use std::sync::Arc;
+
 use super::pod_check::PodChecker;
 use crate::kube::narrowing::Narrowing;
 use crate::kube::nodes::placement::Unbound;
 use crate::kube::workloads::Pod;
+use crate::kube::workloads::launch::TokenOwner;
 use crate::kube::workloads::pod::Spec;
+use crate::start::Launch;
 
 /// All that [`PodChecker::check`] reads of a pod. Its name, its file and its containers' names are in no report.
 #[derive(PartialEq, Eq, Hash)]
@@ -12,6 +16,8 @@ pub(super) struct DedupKey<'a> {
     images: Vec<&'a str>,
     /// For each container, the first that equals it. Only a malformed pod has two that nothing tells apart.
     first_equals: Vec<Option<usize>>,
+    launches: &'a [Arc<Launch>],
+    token_owner: TokenOwner,
     volume_count: usize,
     local_images: &'a [String],
     shells: &'a [(String, String)],
@@ -48,6 +54,8 @@ impl<'a> DedupKey<'a> {
         Self {
             images: spec.images().map(|container| container.image.as_str()).collect(),
             first_equals: containers().map(|own| containers().position(|other| other == own)).collect(),
+            launches: &spec.launches,
+            token_owner: spec.token_owner,
             volume_count: spec.volumes.len(),
             local_images: &spec.local_images,
             shells: &spec.shells,

@@ -14,6 +14,7 @@ use crate::kube::workloads::Pod;
 use crate::kube::{Fleet, ImageKey, Images, PodResult, Workloads};
 use crate::report::{Container, Fact, Outcome, Report, Severity, Verdict};
 use crate::rules::Options;
+use crate::start::Launch;
 
 /// Workloads against a fleet. [`Checker::audit`](crate::check::Checker::audit) reads its images and runs it. To read
 /// them some other way, take [`Self::images`], then call [`Self::run`].
@@ -72,6 +73,22 @@ impl<'a> Audit<'a> {
             }
         }
         keys
+    }
+
+    /// The ways in which each image is started. That of a volume is not.
+    pub(crate) fn launches(&self, options: &Options) -> HashMap<ImageKey, BTreeSet<Arc<Launch>>> {
+        let mut launches: HashMap<_, BTreeSet<_>> = HashMap::new();
+        for Scheduled { pod, .. } in &self.scheduled().samples {
+            let of_pause = self.checker.pause.iter().map(|pause| (pause, Arc::default()));
+            for (container, launch) in pod.spec.containers.iter().zip(pod.spec.launches.iter().cloned()).chain(of_pause)
+            {
+                launches
+                    .entry(self.checker.key(pod, container))
+                    .or_default()
+                    .insert(pod.options(options).launched(&launch));
+            }
+        }
+        launches
     }
 
     pub(crate) fn image_of(&self, result: &PodResult<'_>) -> ImageKey {
@@ -178,10 +195,21 @@ impl<'a> Audit<'a> {
 
             // Pods of one workload whose constraints differ, and lead to the same pools, give the same results.
             let spec = &pod.spec;
-            let contents =
-                (&spec.containers, &spec.volumes, &spec.local_images, &spec.shells, workloads.pull_secrets(pod));
-            let settings =
-                (spec.host_process, &spec.runtime_class, &spec.os, lacks_address(spec, &placement, self.fleet));
+            let contents = (
+                &spec.containers,
+                &spec.launches,
+                &spec.volumes,
+                &spec.local_images,
+                &spec.shells,
+                workloads.pull_secrets(pod),
+            );
+            let settings = (
+                spec.host_process,
+                spec.token_owner,
+                &spec.runtime_class,
+                &spec.os,
+                lacks_address(spec, &placement, self.fleet),
+            );
             let (number, _) =
                 distinct_contents.insert_full((contents, settings, &pod.replicas.narrowings, pools.clone()));
             let is_new = seen.insert((&pod.workload, pod.first_line, number));

@@ -9,8 +9,9 @@ use crate::kube::nodes::Landing;
 use crate::kube::nodes::taint::Taint;
 use crate::kube::patch::{Reviewer, is_for_other_runtime, lacks_address};
 use crate::kube::workloads::Pod;
+use crate::kube::workloads::launch::TokenOwner;
 use crate::kube::{Fleet, ImageKey, Images, Workloads};
-use crate::report::{Container, Fact, Finding, Report, Severity};
+use crate::report::{Container, Fact, Finding, Report, Severity, Verdict};
 use crate::rules::{self, Image, Options};
 use crate::text::excerpt;
 use crate::{Error, ErrorKind};
@@ -74,6 +75,11 @@ impl<'a> PodChecker<'a> {
             if let Some(last) = results.last_mut() {
                 if node.is_windows() && !options.host_process && lacks_address(&pod.spec, &placement, fleet) {
                     last.report.add(Fact::NoAddress.finding(Severity::Error));
+                }
+                if node.is_windows() && last.report.verdict == Verdict::Compatible {
+                    token_finding(pod.spec.token_owner, &fleet.pools()[*index])
+                        .into_iter()
+                        .for_each(|finding| last.report.add(finding));
                 }
                 if let Some(taint) = placement.untolerated(node) {
                     last.report.remark(taint_finding(taint));
@@ -172,7 +178,10 @@ impl<'a> PodChecker<'a> {
 fn reports(pod: &Pod, host: &Host, options: &Options, containers: &[Read<'_>], volumes: &[Read<'_>]) -> Vec<Report> {
     let readable: Vec<(&str, &Image)> =
         containers.iter().filter_map(|read| Some((&*read.container.image, *read.image.as_ref().ok()?))).collect();
-    let mut reports = rules::check_pod(&readable, host, options);
+    let of_pause = (pod.spec.launches.len()..containers.len()).map(|_| Arc::default());
+    let launches = of_pause.chain(pod.spec.launches.iter().cloned()).zip(containers);
+    let launches = Vec::from_iter(launches.filter(|(_, read)| read.image.is_ok()).map(|(launch, _)| launch));
+    let mut reports = rules::check_pod(&readable, &launches, host, options);
     for (index, read) in containers.iter().enumerate() {
         match &read.image {
             Ok(image) => {
@@ -197,6 +206,15 @@ fn reports(pod: &Pod, host: &Host, options: &Options, containers: &[Read<'_>], v
         });
     }
     reports
+}
+
+/// For a pool of Windows nodes.
+fn token_finding(owner: TokenOwner, pool: &Pool) -> Option<Finding> {
+    match (owner, pool.has_old_kubelets) {
+        (TokenOwner::Unchanged, _) | (_, Some(false)) => None,
+        (TokenOwner::Changes, Some(true)) => Some(Fact::TokenOwner.finding(Severity::Error)),
+        _ => Some(Fact::TokenOwner.finding(Severity::Warning)),
+    }
 }
 
 /// For a taint that is all that keeps a pod off the nodes that it selects.

@@ -38,8 +38,14 @@ impl Fleet {
         for node in &nodes {
             let index = *index_of.entry(&node.host).or_insert(pools.len());
             if index == pools.len() {
-                pools.push(Pool { host: node.host.clone(), nodes: Vec::new(), assumptions: BTreeSet::new() });
+                pools.push(Pool {
+                    host: node.host.clone(),
+                    nodes: Vec::new(),
+                    has_old_kubelets: node.has_old_kubelet,
+                    assumptions: BTreeSet::new(),
+                });
             }
+            pools[index].has_old_kubelets.take_if(|is_old| Some(*is_old) != node.has_old_kubelet);
             if !node.name.is_empty() {
                 pools[index].nodes.push(node.name.clone());
             }

@@ -61,6 +61,7 @@ pub struct Node {
     /// Its extended resources, if they are known.
     pub(super) resources: Option<BTreeSet<String>>,
     pub(super) is_on_eks: bool,
+    pub(super) has_old_kubelet: Option<bool>,
     /// What was taken for granted in `host`, in words.
     pub(crate) assumptions: Vec<String>,
     /// A name that cannot move for each image that it holds, largest first.
@@ -75,8 +76,15 @@ pub(super) struct Reported {
     pub(crate) kernel: String,
     pub(super) os_image: String,
     pub(super) runtime: String,
+    pub(super) kubelet: String,
     /// The node is as the API server has it, and nobody has trimmed it.
     pub(super) is_as_stored: bool,
+}
+
+/// Whether it is from before January 2025, when kubelets on Windows began to ignore `runAsUser`.
+fn is_old_kubelet(version: &str) -> Option<bool> {
+    let mut numbers = version.strip_prefix("v1.")?.split(['.', '-', '+']).map(|number| number.parse::<u32>().ok());
+    Some(matches!((numbers.next()??, numbers.next()??), (..=28, _) | (29, ..13) | (30, ..9)))
 }
 
 impl Node {
@@ -100,6 +108,7 @@ impl Node {
             taints: Vec::new(),
             resources: None,
             is_on_eks: false,
+            has_old_kubelet: None,
             assumptions: Vec::new(),
             images: Vec::new(),
         }
@@ -137,6 +146,7 @@ impl Node {
             taints: Vec::new(),
             resources: None,
             is_on_eks: false,
+            has_old_kubelet: is_old_kubelet(&reported.kubelet),
             assumptions,
             images: Vec::new(),
         }
@@ -150,6 +160,7 @@ impl Node {
             kernel: field("kernelVersion"),
             os_image: field("osImage"),
             runtime: field("containerRuntimeVersion"),
+            kubelet: field("kubeletVersion"),
             is_as_stored: !object["metadata"]["resourceVersion"].is_null(),
         };
         let addresses =

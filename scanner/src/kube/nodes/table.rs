@@ -54,6 +54,8 @@ impl Columns {
         let fixed = words.get(..self.before_os)?;
         let mut reported = system(words.get(self.before_os..runtime)?);
         reported.runtime = words[runtime].to_owned();
+        reported.kubelet =
+            fixed.iter().skip(1).copied().find(|word| word.starts_with("v1.")).unwrap_or_default().into();
 
         let mut labels = BTreeMap::new();
         if self.may_have_labels {

@@ -10,7 +10,7 @@ use crate::kube::workloads::Pod;
 use crate::kube::workloads::pod::Spec;
 use crate::kube::{Fleet, ImageKey, Images, PodSpec, Workloads};
 use crate::report::{Container, Remedy};
-use crate::rules::{Image, Options, PodImages};
+use crate::rules::{self, Image, Options, PodImages};
 use crate::{Error, ErrorKind};
 
 /// In all the images of one pod. A large real pod has a twentieth of this.
@@ -127,6 +127,9 @@ impl Reviewer {
             return Review::unpatched(Prospect::Unknown, Some(warning::too_varied()));
         }
         let mut review = self.review_with(&self.placement, &images, fleet, intent);
+        if review.warning.is_none() {
+            review.warning = self.refusal(&review.narrowing.applied_to(&self.placement), &images, fleet);
+        }
         let Some(unread) = unread else { return review };
         match &self.earlier {
             // Another webhook may have renamed an image to one that cannot be read. What it needed before still holds.
@@ -138,6 +141,17 @@ impl Reviewer {
             _ => {}
         }
         Review { prospect: Prospect::Unknown, warning: Some(unread), ..review }
+    }
+
+    /// For a user that the kubelet refuses. It is only told, since a later webhook may still set another.
+    fn refusal(&self, placement: &Placement, images: &PodImages<'_>, fleet: &Fleet) -> Option<Warning> {
+        let spec = &self.pod.spec;
+        let mut guarded = spec.containers.iter().zip(&spec.launches).filter(|(_, launch)| launch.must_not_be_root);
+        guarded.find_map(|(container, launch)| {
+            let &(name, image) = images.containers.iter().find(|(name, _)| *name == container.image)?;
+            let mut hosts = fleet.reach(placement).into_values().filter_map(|node| node.sure_host());
+            hosts.find_map(|host| Some(warning::fails_on(host, (name, rules::refusal(image, launch, host)?), None)))
+        })
     }
 
     fn review_with(&self, own: &Placement, images: &PodImages<'_>, fleet: &Fleet, intent: Intent) -> Review {

@@ -1,6 +1,7 @@
 //! The pods that files and clusters hold, under the names that people edit.
 
 pub(super) mod batch;
+pub(crate) mod launch;
 mod member;
 mod object;
 pub(super) mod pod;

@@ -4,10 +4,12 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::launch::{TokenOwner, launch};
 use crate::kube::narrowing::Narrowing;
 use crate::kube::nodes::placement::Placement;
 use crate::report::{Container, Workload};
 use crate::rules::Options;
+use crate::start::Launch;
 use crate::yaml::{IMAGE_LINE, items, scalar};
 
 /// In the order in which they start. An ephemeral container is left out, since no replacement of the pod has it.
@@ -60,6 +62,9 @@ impl Pod {
 pub(crate) struct Spec {
     /// Init containers first.
     pub(crate) containers: Vec<Container>,
+    /// One for each of those.
+    pub(crate) launches: Vec<Arc<Launch>>,
+    pub(crate) token_owner: TokenOwner,
     /// Images that are pulled and mounted, and never run.
     pub(crate) volumes: Vec<Container>,
     /// Those of its images that are never pulled, so that a node may hold anything under their names.
@@ -97,8 +102,11 @@ impl Spec {
         let has_in_context = |key: &str| contexts().any(|context| !context[key].is_null());
         let local = listed.iter().filter(|object| object["imagePullPolicy"] == "Never").map(container);
         let account = ["serviceAccountName", "serviceAccount"].iter().filter_map(|key| spec[key].as_str());
+        let launches = Vec::from_iter(listed.iter().map(|object| Arc::new(launch(object, spec))));
         Self {
             containers: listed.iter().map(container).collect(),
+            token_owner: TokenOwner::of(spec, &launches),
+            launches,
             volumes: items(&spec["volumes"]).iter().filter(|object| object["image"].is_object()).map(volume).collect(),
             // A digest names the same image on the node as in the registry.
             local_images: local.map(|container| container.image).filter(|image| !image.contains('@')).collect(),
