@@ -10,7 +10,8 @@ mod hosts_toml;
 mod other_runtimes;
 mod probe;
 mod root;
-#[cfg(all(test, unix))]
+#[cfg(test)]
+#[cfg(unix)]
 mod tests;
 mod unmarked;
 mod watch;

@@ -12,7 +12,7 @@ use crate::text::excerpt;
 /// The kernel's own limit.
 const MAX_LINKS: usize = 40;
 /// Programs that start one another.
-const MAX_CHAIN: usize = 16;
+const MAX_PROGRAMS: usize = 24;
 /// Runtimes put these into every Linux container, or into one that asks for an init.
 const RUNTIME_MOUNTS: [&str; 5] = ["proc", "sys", "dev", "run/secrets", "sbin/docker-init"];
 
@@ -33,6 +33,7 @@ pub(super) struct Container<'a> {
     /// That script may change its arguments, its folder or the files.
     pub(super) is_behind_busy_script: bool,
     pub(super) chain: Vec<String>,
+    programs: usize,
     /// What does not stop it for certain.
     pub(super) remarks: Vec<(Severity, Obstacle, Vec<String>)>,
     pub(super) system: Option<(&'static str, &'static str)>,
@@ -69,6 +70,7 @@ impl<'a> Container<'a> {
             is_behind_script: false,
             is_behind_busy_script: false,
             chain: Vec::new(),
+            programs: 0,
             remarks: Vec::new(),
             system: None,
         }
@@ -123,6 +125,14 @@ impl<'a> Container<'a> {
 
     /// Follows every link, as this user.
     pub(super) fn resolve(&self, path: &str) -> Result<Lookup<'a>, Stop> {
+        self.resolve_with(path, &|folder| self.may(Permission::Execute, folder))
+    }
+
+    pub(super) fn resolve_with(
+        &self,
+        path: &str,
+        may_enter: &dyn Fn(&Node<'_>) -> Result<bool, Stop>,
+    ) -> Result<Lookup<'a>, Stop> {
         let mut reached = match &self.working_dir {
             _ if path.starts_with('/') => String::new(),
             Some(folder) => folder.clone(),
@@ -170,7 +180,7 @@ impl<'a> Container<'a> {
                 return Ok(Lookup::Found(node));
             } else if !node.is_folder() {
                 return Ok(Lookup::Absent);
-            } else if !self.may(Permission::Execute, &node)? {
+            } else if !may_enter(&node)? {
                 return Ok(Lookup::Denied(reached));
             }
         }
@@ -187,8 +197,9 @@ impl<'a> Container<'a> {
 
     /// Notes that the file at `path` is what runs next.
     pub(super) fn reach(&mut self, path: &str) -> Result<(), Stop> {
-        if self.chain.len() == MAX_CHAIN {
-            return not_known(format!("more than {MAX_CHAIN} programs start one another"));
+        self.programs += 1;
+        if self.programs > MAX_PROGRAMS {
+            return not_known(format!("more than {MAX_PROGRAMS} programs start one another"));
         }
         self.chain.push(self.view.shown(path));
         Ok(())

@@ -89,19 +89,15 @@ pub(super) fn load<'a>(
         loader.check_symbols()?;
     }
 
-    let highest = loader.objects.iter().enumerate().max_by_key(|(_, object)| object.elf.cpu_level);
-    let Some((index, level)) = highest.map(|(index, object)| (index, object.elf.cpu_level)) else { return Ok(()) };
-    let obstacle = Obstacle::CpuLevel { path: container_path(&loader, index), level };
+    let Some(highest) = loader.objects.iter().max_by_key(|object| object.elf.cpu_level) else { return Ok(()) };
+    let level = highest.elf.cpu_level;
+    let obstacle = Obstacle::CpuLevel { path: container.view.shown(&highest.path), level };
     match container.cpu.stated_x86_level() {
         Some(held) if held < level => return container.fail(obstacle),
         None if level > 1 => container.remark(Severity::Note, obstacle),
         _ => {}
     }
     Ok(())
-}
-
-fn container_path(loader: &Loader<'_, '_>, index: usize) -> String {
-    loader.container.view.shown(&loader.objects[index].path)
 }
 
 impl<'a> Loader<'_, 'a> {

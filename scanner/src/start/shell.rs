@@ -66,11 +66,8 @@ fn script(container: &mut Container<'_>, shell: &Node<'_>, name: &str, arguments
     let Content::Script(script) = file.content else { return Ok(()) };
     // From here on the script is what matters, and not the way to its shell.
     match container.chain.iter().rposition(|path| *path == shown) {
-        Some(index) if container.chain.len() - index <= 3 => {
-            container.chain.truncate(index + 1);
-            container.view.spend(10_000)?;
-        }
-        _ => container.reach(&file.path)?,
+        Some(index) => container.chain.truncate(index + 1),
+        None => container.reach(&file.path)?,
     }
     if script.ending.command.starts_with("exec ") {
         return ending(container, shell, &script.ending, arguments);

@@ -1,8 +1,8 @@
 //! Who a Linux container runs as, and what that user may do.
 
-use super::container::Container;
+use super::container::{Container, Lookup};
 use super::view::Node;
-use super::{Content, Item, Stop, not_known};
+use super::{Content, Stop, not_known};
 use crate::report::Obstacle;
 
 /// The default is root.
@@ -47,16 +47,13 @@ impl<'a> Container<'a> {
 
     /// The fields of each line. The runtime reads them as root.
     fn accounts(&self, file: &str) -> Result<Vec<Vec<&'a str>>, Stop> {
-        let direct = self.view.look_up(&file[1..])?.filter(|node| matches!(node.entry.item, Item::File(_)));
-        let is_mounted = self.launch.mounts.iter().flatten().any(|mount| file.starts_with(mount.as_str()));
-        let node = if direct.is_some() && !is_mounted { direct } else { self.find(file)? };
-        match node.map(|node| node.content) {
-            Some(Content::Text(text)) => {
+        match self.resolve_with(file, &|_| Ok(true))? {
+            Lookup::Found(Node { content: Content::Text(text), .. }) => {
                 self.view.spend(text.len() / 256)?;
                 Ok(text.lines().map(|line| line.trim().split(':').collect()).collect())
             }
-            Some(_) => not_known(format!("{file} was not read")),
-            None => Ok(Vec::new()),
+            Lookup::Found(_) => not_known(format!("{file} was not read")),
+            _ => Ok(Vec::new()),
         }
     }
 
@@ -69,19 +66,13 @@ impl<'a> Container<'a> {
             return Ok(owner);
         }
         // The lists are read only where they matter, which often spares the base. Runtimes differ on a user's further
-        // groups, so a group can only add to what others may do. The lists themselves are reached through `etc`.
-        Ok(other || (group && (node.path == "etc" || self.is_in_group(node.entry.group)?)))
+        // groups, so a group can only add to what others may do.
+        Ok(other || (group && self.is_in_group(node.entry.group)?))
     }
 
     fn is_in_group(&self, id: u32) -> Result<bool, Stop> {
         if self.user.group == Some(id) || self.launch.groups.contains(&id) {
             return Ok(true);
-        }
-        // Following a link to a list would ask for the lists again.
-        for list in ["etc/passwd", "etc/group"] {
-            if self.view.look_up(list)?.is_some_and(|node| !matches!(node.entry.item, Item::File(_))) {
-                return not_known("the user's groups are not known");
-            }
         }
         let users = self.accounts("/etc/passwd")?;
         let own = users.iter().find(|fields| fields.len() > 2 && number(fields, 2) == self.user.id);

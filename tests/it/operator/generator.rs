@@ -87,7 +87,7 @@ impl World {
     /// `registry` gets the images.
     pub fn new(seed: u64, registry: &Registry) -> Self {
         let mut random = Random(seed);
-        let is_eks = seed % 4 == 0;
+        let is_eks = seed.is_multiple_of(4);
         let mut nodes =
             Vec::from_iter((0..2 + random.below(10)).map(|number| Node::random(&mut random, number, is_eks)));
         // Only a live node shows that addresses are needed.

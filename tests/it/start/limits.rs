@@ -66,6 +66,9 @@ fn past_a_limit_the_answer_is_not_known() {
     let entries = zstd::encode_all(&header("a", tar::EntryType::Directory, |_| ()).repeat(1001)[..], 1).unwrap();
     deeply(Layer::new(ZSTD, entries.repeat(1000)), "/app").is_not_known("limit of 1000000 entries");
 
+    let endless = Layer::of(&[("start", File(b"#!/bin/sh\nexec sh /start\n"))]);
+    on_linux(&[debian(), endless], json!({"Cmd": ["/start"]})).is_not_known("start one another");
+
     let names = Vec::from_iter((0..=50).map(|number| number.to_string()));
     let links = Vec::from_iter(names.windows(2).map(|pair| (&*pair[0], Symlink(&pair[1]))));
     deeply(Layer::of(&links), "/0").is_not_known("more than 40 links");

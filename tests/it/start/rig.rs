@@ -72,19 +72,19 @@ impl Answer {
     }
 
     #[track_caller]
-    pub fn starts(self) {
+    pub fn starts(&self) {
         assert_eq!(self.0, "");
     }
 
     /// There is one finding, which begins with `start` and has `parts`.
     #[track_caller]
-    pub fn is(self, start: &str, parts: &[&str]) {
+    pub fn is(&self, start: &str, parts: &[&str]) {
         assert!(self.0.starts_with(start) && self.0.lines().count() == 1, "expected {start}, and got:\n{}", self.0);
         assert_has(&self.0, parts);
     }
 
     #[track_caller]
-    pub fn is_not_known(self, why: &str) {
+    pub fn is_not_known(&self, why: &str) {
         self.is("note[entrypoint-not-checked]", &[why]);
     }
 }
