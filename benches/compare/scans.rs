@@ -24,7 +24,8 @@ pub fn run() {
         let layer = |number: u8| Layer::new(GZIP, [&bytes[..4], &[number], &bytes[5..]].concat());
         let layers = Vec::from_iter((0..copies).map(layer));
         // Only all the layers show that the command is not there.
-        let image = sandbox.layout("v1", &Image::build("linux/amd64", &layers, json!({"Cmd": ["/absent"]})));
+        let image =
+            sandbox.layout(&format!("x{copies}"), &Image::build("linux/amd64", &layers, json!({"Cmd": ["/absent"]})));
         let check = || {
             let run = sandbox.run("/usr/bin/time", &["-qf%M", BINARY, "check", &image, "--host=linux/amd64"]);
             run.exits(1).says(&["command-not-found"]).stderr.trim().parse::<f64>().unwrap() / 1000.0

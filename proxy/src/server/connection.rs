@@ -27,7 +27,8 @@ use crate::api::{Content, Peer, Reply, Response};
 use crate::app::App;
 use crate::metrics::RequestLabels;
 
-const MAX_HTTP2_STREAMS: u32 = 32;
+/// Even a stream that is refused holds some kilobytes outside the budget, until its client reads the answer.
+const MAX_HTTP2_STREAMS: u32 = 16;
 /// What TLS keeps for a client that does not read. Every connection may hold this much, outside the budget.
 const TLS_BUFFER_BYTES: usize = 32 << 10;
 

@@ -30,10 +30,8 @@ impl Checker {
             let Ok(plan) = &image_use.plan else { continue };
             let (hosts, launches) = needs.entry(image_use.image()).or_default();
             hosts.extend(image_use.host.clone());
-            if let Role::Container(launch) = &plan.role
-                && !launches.contains(launch)
-            {
-                launches.push(Arc::clone(launch));
+            if matches!(plan.role, Role::Container) && !launches.contains(&plan.launch) {
+                launches.push(Arc::clone(&plan.launch));
             }
         }
         let read = async |(name, (hosts, launches)): (&'a str, (Vec<Host>, _))| {
@@ -79,7 +77,8 @@ impl Checker {
                 Fact::PlatformRequested { platform: platform.clone(), os: host.os() }.finding(Severity::Error);
             return Report::unjudged(Verdict::Incompatible, finding.with_remedies([Remedy::other(remedy)]));
         }
-        let options = self.options_for(ImageName::Registry(image_use.image().to_owned()), &[]);
+        let mut options = self.options_for(ImageName::Registry(image_use.image().to_owned()), &[]);
+        options.launch = Arc::clone(&plan.launch);
         let judge = |image: &Image| judge(plan, image, host, &options);
         let mut report = judge(image);
         if let Some(suggester) = self.suggester_for(&report)
@@ -112,9 +111,7 @@ fn judge(plan: &Plan, image: &Image, host: &Host, options: &Options) -> Report {
     };
     // What a base would start is not what is built on it, though a service may run that very image.
     let mut report = match &plan.role {
-        Role::Container(launch) => {
-            return rules::check(image, host, &Options { launch: Arc::clone(launch), ..options.clone() });
-        }
+        Role::Container => return rules::check(image, host, options),
         Role::Base { builder, .. } => rules::check_base(&image.unopened(), host, builder.as_ref(), options),
         Role::BuildStage(_) => rules::check(&image.unopened(), host, options),
     };
@@ -130,7 +127,7 @@ fn judge(plan: &Plan, image: &Image, host: &Host, options: &Options) -> Report {
 fn advise_dockerfile(report: &mut Report, role: &Role, base: &Image, host: &Host) {
     let builder_picks = base.has_several_releases() && host.windows().is_some();
     let (from, builder_role) = match role {
-        Role::Container(_) => return,
+        Role::Container => return,
         Role::BuildStage(from) => (from.as_ref(), Some(BuilderRole::RunsBase)),
         Role::Base { from, builder: Some(_) } if builder_picks => (Some(from), Some(BuilderRole::PicksVariant)),
         Role::Base { from, builder } => {
@@ -148,7 +145,7 @@ fn advise_dockerfile(report: &mut Report, role: &Role, base: &Image, host: &Host
         (None, _) => Remedy::other("use a builder that runs it, or move the RUN steps to a stage of their own"),
     };
     let is_about_base = |finding: &&mut Finding| {
-        finding.severity == Severity::Error && !matches!(finding.code, Code::DownloadOverBudget)
+        finding.severity == Severity::Error && !matches!(finding.code, Code::DownloadOverBudget | Code::NotForWindows)
     };
     for finding in report.findings.iter_mut().filter(is_about_base) {
         finding.builder = builder_role;

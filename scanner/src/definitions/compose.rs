@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde_json::Value;
 
@@ -88,10 +89,16 @@ impl Project<'_, '_> {
         let isolation = self.isolation(service)?;
         let mut uses = match self.built(service, platform.clone())? {
             Some(uses) => uses,
-            None => self.pulled(workload, container, service, platform.as_deref())?,
+            None => self.pulled(workload, container, platform.as_deref())?,
         };
+        let launch = Arc::new(launch::of_service(service, &|text| self.expand(text).ok()));
         for image_use in &mut uses {
             let is_on_builder = matches!(image_use.plan, Ok(Plan { role: Role::BuildStage(_), .. }));
+            if let Ok(plan) = &mut image_use.plan
+                && !is_on_builder
+            {
+                plan.launch = Arc::clone(&launch);
+            }
             if let Some(host) = &mut image_use.host
                 && let System::Windows(windows) = &mut host.system
                 && !is_on_builder
@@ -124,15 +131,14 @@ impl Project<'_, '_> {
         &self,
         workload: &Workload,
         container: &Container,
-        service: &Value,
         platform: Option<&str>,
     ) -> Result<Vec<ImageUse>, Stop> {
         if container.image.is_empty() {
             return Err(Report::not_judged("the service names no image and no build in this file", MERGE_FIRST).into());
         }
         let container = Container { image: self.expanded(&container.image)?, ..container.clone() };
-        let launch = launch::of_service(service, &|text| self.expand(text).ok());
-        let plan = Plan { role: Role::Container(launch.into()), platform: platform.and_then(requested_platform) };
+        let plan =
+            Plan { role: Role::Container, launch: Arc::default(), platform: platform.and_then(requested_platform) };
         let mut uses = Vec::new();
         for mut place in places(self.context.fleet, platform)? {
             if let Ok(host) = &mut place.host {

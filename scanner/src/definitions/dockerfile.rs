@@ -128,7 +128,7 @@ impl Base<'_> {
             (None, Role::Base { .. }) => self.build.platform.as_ref(),
             (None, _) => None,
         };
-        Ok(Plan { role, platform: platform.and_then(|text| requested_platform(text)) })
+        Ok(Plan { role, launch: Default::default(), platform: platform.and_then(|text| requested_platform(text)) })
     }
 
     fn unresolved(&self, why: &Unresolved) -> Report {

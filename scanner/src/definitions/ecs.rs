@@ -54,7 +54,7 @@ pub(super) fn uses(file: &str, task: &Value, context: &Context<'_>) -> Result<Ve
         let launch = super::launch::of_task_container(definition, &|text| filled_in(text, context).ok());
         let (image, plan) = match filled_in(&written, context) {
             Ok(image) if image.is_empty() => (image, Err(Report::unresolved("it names no image", "add one").into())),
-            Ok(image) => (image, Ok(Plan { role: Role::Container(launch.into()), platform: None })),
+            Ok(image) => (image, Ok(Plan { role: Role::Container, launch: launch.into(), platform: None })),
             Err(report) => (written, Err(report)),
         };
         let container = Container { name: scalar(&definition["name"]), image, line: definition[IMAGE_LINE].as_u64() };

@@ -26,6 +26,8 @@ pub(crate) struct ImageUse {
 #[derive(Debug, Clone)]
 pub(crate) struct Plan {
     pub(crate) role: Role,
+    /// How the container is started. For a base, that is the one which is built on it.
+    pub(crate) launch: Arc<Launch>,
     /// The platform that the file asks for, whatever the host's is.
     pub(crate) platform: Option<Platform>,
 }
@@ -33,7 +35,7 @@ pub(crate) struct Plan {
 #[derive(Debug, Clone)]
 pub(crate) enum Role {
     /// The host pulls and runs it.
-    Container(Arc<Launch>),
+    Container,
     /// The builder pulls it, and the host runs what is built on it.
     Base { from: FromLine, builder: Option<Host> },
     /// The host is the builder, and runs a `RUN` step in it. There is no `FROM` to change if the result is built on

@@ -36,7 +36,11 @@ pub(crate) struct Launch {
 impl Launch {
     /// Keeps a variable if it bears on the start. The others are many, and may be secret.
     pub(crate) fn set(&mut self, name: &str, value: impl FnOnce() -> Word) {
-        if name.eq_ignore_ascii_case("path") || name.starts_with("LD_") || name.starts_with("DOTNET_R") {
+        if name.eq_ignore_ascii_case("path")
+            || name == "BASH_ENV"
+            || name.starts_with("LD_")
+            || name.starts_with("DOTNET_R")
+        {
             self.variables.push((name.to_owned(), value()));
         }
     }

@@ -39,7 +39,9 @@ pub(super) fn run(container: &mut Container<'_>, shell: &Node<'_>, mut words: &[
     if !has_line {
         return script(container, shell, known(first)?, rest);
     }
-    container.has_unseen_variables |= container.variables.iter().any(|(name, _)| name == "BASH_ENV");
+    if container.variables.iter().any(|(name, _)| name == "BASH_ENV") {
+        return not_known("the shell first reads the script that BASH_ENV names");
+    }
     // The first word after the line is the shell's own name.
     let (line, arguments) = (known(first)?, rest.get(1..).unwrap_or_default());
     match split(line, arguments) {
@@ -83,7 +85,7 @@ fn ending(container: &mut Container<'_>, shell: &Node<'_>, ending: &Ending, argu
     container.is_behind_script = true;
     container.is_behind_busy_script |= ending.is_busy;
     container.has_unseen_variables |= ending.is_busy;
-    match split(&ending.command, arguments) {
+    match split(&ending.command, arguments).filter(|_| !ending.command.is_empty()) {
         Some(words) => command(container, shell, &words),
         None => not_known("a script decides what runs"),
     }
@@ -138,6 +140,7 @@ pub(crate) fn plain_words(line: &str) -> Option<Vec<Word>> {
 /// Splits at blanks outside quotes.
 fn raw_words(line: &str) -> Option<Vec<&str>> {
     let (mut words, mut start, mut quote, mut is_escaped) = (Vec::new(), 0, None, false);
+    let mut end = line.len();
     for (at, c) in line.char_indices() {
         match (c, quote) {
             _ if std::mem::take(&mut is_escaped) => {}
@@ -148,11 +151,16 @@ fn raw_words(line: &str) -> Option<Vec<&str>> {
                 words.push(&line[start..at]);
                 start = at + 1;
             }
+            // Where the output goes is no matter here.
+            ('>', None) if !line[at..].replace(">&", "").contains([';', '&', '|', '(', '\n']) => {
+                end = if line[start..at].len() > 1 { at } else { start };
+                break;
+            }
             (';' | '&' | '|' | '(' | ')' | '<' | '>' | '`' | '\n' | '#', None) => return None,
             _ => {}
         }
     }
-    words.push(&line[start..]);
+    words.push(&line[start..end]);
     words.retain(|word| !matches!(*word, "" | "\\\n"));
     quote.is_none().then_some(words)
 }

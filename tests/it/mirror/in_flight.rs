@@ -31,7 +31,7 @@ fn streams_count_against_the_open_files_and_the_stalled_make_room() {
     let mirror = sandbox.start_mirror(sandbox.command("sh", &limited));
     mirror.get(&path).send();
 
-    let _stalled = stall(&mirror, Protocol::Http2(STREAMS), &path, 10);
+    let _stalled = stall(&mirror, Protocol::Http2(STREAMS), &path, 20);
     eventually("some are served", || answered(&mirror, 200) > u64::from(STREAMS));
     assert_eq!(get(mirror.url() + "/readyz").status(), 200);
     eventually("a client that reads is served", || mirror.get(&path).send().body == layer.bytes);
@@ -46,7 +46,7 @@ fn layers_that_are_passed_through_are_bounded_and_the_stalled_make_room() {
     // Clients that wait for the upstream have not stalled, so none is hung up on, and the rest are refused.
     let gate = Gate::closed();
     upstream.script(Act::PauseAfter(1000, gate.clone()).on("GET", &path));
-    let _stalled = stall(&mirror, Protocol::Http2(STREAMS), &path, 16);
+    let _stalled = stall(&mirror, Protocol::Http2(STREAMS), &path, 32);
     eventually("the budget is spent", || answered(&mirror, 503) > 0);
     assert!(answered(&mirror, 200) < 400, "{}", answered(&mirror, 200));
 

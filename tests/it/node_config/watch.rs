@@ -251,7 +251,7 @@ fn it_trusts_only_what_containerd_would() {
     let options = Options { mirror: &secure, registries: "quay.io", ca: Some("other.crt"), force: false };
     let agent = Agent::start(&sandbox, options);
     agent.wait_for_log("certificate");
-    let renewed = other.authority + &own.authority;
+    let renewed = (other.authority + &own.authority).replace("\r\n", "\n");
     sandbox.write("other.crt", &renewed);
     agent.wait_until_ready();
     assert_eq!(parsed(&hosts_toml(&sandbox, "quay.io"))["host"][&secure]["ca"], "imgcompat-ca.pem");

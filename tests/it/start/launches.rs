@@ -126,6 +126,8 @@ fn a_service_or_a_task_is_judged_as_docker_would_start_it() {
         .is("warning[command-not-found]", &["health check"]);
     rig.service(&rig.windows, json!({"privileged": true}), &["--host=ltsc2022"])
         .is("error[not-for-windows]", &["`privileged`"]);
+    let built = json!({"services": {"web": {"build": {"dockerfile_inline": format!("FROM {}", rig.windows)}, "read_only": true}}});
+    rig.check("compose.yaml", &built, &["--host=ltsc2022"]).is("error[not-for-windows]", &["remove that setting"]);
     rig.service(&rig.windows, json!({"privileged": false}), &["--host=ltsc2022"]).starts();
 
     let task = |command: &str| json!({"family": "web", "containerDefinitions": [{"name": "web", "image": rig.linux, "command": [command]}]});

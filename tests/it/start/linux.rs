@@ -128,6 +128,7 @@ fn wrappers_are_looked_through_and_what_lies_behind_a_script_is_a_warning() {
     for command in [
         &["sh", "-c", "app --port $PORT"][..],
         &["/bin/sh", "-ec", "A=1 exec 'app'"],
+        &["sh", "-c", "app >/log 2>&1"],
         &["env", "A=1", "app"],
         &["tini", "-g", "--", "env", "app"],
     ] {

@@ -14,7 +14,7 @@ use tokio_rustls::rustls::{ClientConfig, RootCertStore, crypto};
 use super::RUNTIME;
 
 /// As many as the mirror lets one connection have.
-pub const STREAMS: u32 = 32;
+pub const STREAMS: u32 = 16;
 /// What an upload sends of the gigabyte that it announces, if the mirror takes so much.
 const UPLOAD_BYTES: usize = 1 << 20;
 const FRAME_BYTES: usize = 16 << 10;

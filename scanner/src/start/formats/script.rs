@@ -21,6 +21,7 @@ pub(crate) struct Script {
 
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Ending {
+    /// Empty if it is no plain one.
     pub(crate) command: Box<str>,
     /// What comes before it may change the arguments, the variables, the folder or the files.
     pub(crate) is_busy: bool,
@@ -64,9 +65,8 @@ impl Ending {
         // A cut within quotes leaves one of them open, and then the command is not followed.
         let start = [";", "&&"].iter().filter_map(|end| Some(last.rfind(end)? + end.len())).max().unwrap_or(0);
         let (before, command) = last.split_at(start);
-        let is_followed =
-            command.len() <= MAX_NAME_BYTES && !matches!(command.trim(), "fi" | "done" | "esac" | "}" | "");
+        let is_followed = command.len() <= MAX_NAME_BYTES && !matches!(command.trim(), "fi" | "done" | "esac" | "}");
         let is_busy = earlier.iter().chain([&before]).any(|line| BUSY.is_match(line));
-        Self { command: if is_followed { command.trim() } else { "$_" }.into(), is_busy }
+        Self { command: if is_followed { command.trim() } else { "" }.into(), is_busy }
     }
 }
