@@ -45,28 +45,33 @@ pub(crate) async fn serve(listener: TcpListener, app: Arc<App>) {
 async fn review(request: Request<Incoming>, webhook: &Webhook, budget: &Budget) -> Response<String> {
     let caller = webhook.app.registration.caller_at(request.uri().path());
     if caller == Caller::Stranger {
-        let mut response = text(StatusCode::FORBIDDEN, "Only the API server is heard here.");
-        response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
-        return response;
+        return closing(StatusCode::FORBIDDEN, "Only the API server is heard here.");
     }
     if request.method() != Method::POST {
-        return text(StatusCode::METHOD_NOT_ALLOWED, "POST an AdmissionReview.");
+        return closing(StatusCode::METHOD_NOT_ALLOWED, "POST an AdmissionReview.");
     }
     let mut share = budget.share();
     let body = match timeout(READ_TIMEOUT, read_body(request.into_body(), &mut share)).await {
         Ok(Ok(body)) => body,
         Ok(Err(Unread::Broken)) | Err(_) => {
-            return text(StatusCode::BAD_REQUEST, "The body is cut short, or too large.");
+            return closing(StatusCode::BAD_REQUEST, "The body is cut short, or too large.");
         }
         Ok(Err(Unread::OverBudget)) => {
             tracing::warn!("a review was turned away, since it does not fit in the memory that reviews may use");
-            return text(StatusCode::SERVICE_UNAVAILABLE, "This review does not fit in the memory that is free.");
+            return closing(StatusCode::SERVICE_UNAVAILABLE, "This review does not fit in the memory that is free.");
         }
     };
     match webhook.answer(&body, caller == Caller::ApiServer).await {
         Some(answer) => typed("application/json", answer.to_string()),
         None => text(StatusCode::BAD_REQUEST, "The body is not an AdmissionReview."),
     }
+}
+
+/// A body that is left unread ends the connection. Unless the API server is told, it sends the next review there.
+fn closing(status: StatusCode, message: &'static str) -> Response<String> {
+    let mut response = text(status, message);
+    response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+    response
 }
 
 enum Unread {
