@@ -40,7 +40,7 @@ fn layers_arrive_compressed_and_a_base_that_docker_pushed_is_not_sent_again() {
     sandbox.write("app/Dockerfile", "FROM base\nCOPY app /app\nENTRYPOINT [\"/app\"]\n");
     shell("docker version --format '{{.Server.Version}}'").succeeds().says(&["26."]);
     shell(&format!("echo {PASSWORD} | docker login {REGISTRY} --username {USER} --password-stdin")).succeeds();
-    shell("tar -C base -c . | docker import - base; docker build --tag web app").succeeds();
+    shell("chmod +x app/app; tar -C base -c . | docker import - base; docker build --tag web app").succeeds();
     let push =
         |name: &str| shell(&format!("{BINARY} push docker-daemon:web {REGISTRY}/{name} --host linux/amd64")).succeeds();
     let layers = |name: &str| -> Vec<Value> {
