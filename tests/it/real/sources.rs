@@ -8,7 +8,7 @@ use crate::support::images::*;
 
 /// What must not depend on where the image came from.
 fn verdicts(sandbox: &Sandbox, image: &str) -> Vec<Value> {
-    let runs = [&[][..], &["--deep"]].map(|flags| {
+    let runs = [&["--no-deep"][..], &["--deep"]].map(|flags| {
         sandbox
             .imgcompat(
                 &[&["check", image, "--host", "linux/amd64,linux/arm64,ltsc2019,1903", "--format", "json"], flags]
