@@ -56,4 +56,4 @@ timeout 600 cargo test --locked --target $target --lib -- --skip cache::disk::st
 # programs and logins, and those of the mirror that kill nothing midway. The workflow's Windows runner has all the rest.
 timeout 900 cargo test --locked --target $target --test it -- \
   start::layers:: start::windows:: check::definitions:: check::formats:: check::hosts:: check::sources:: docs:: logins:: mirror::access:: \
-  mirror::foreign:: mirror::protocol:: node_config:: release:: windows::
+  mirror::foreign:: mirror::protocol:: node_config:: release:: repository:: windows::

@@ -5,7 +5,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 source .ci/tools.sh
 
-from_debian nginx=nginx-light docker-registry containerd ctr=containerd wrk h2load=nghttp2-client openssl curl
+from_debian nginx=nginx-light docker-registry containerd ctr=containerd wrk h2load=nghttp2-client openssl curl git
 [ -x /usr/bin/time ] || from_debian gnu-time=time
 from_conda_forge crane
 # One part holds thousands of connections.

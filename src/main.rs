@@ -37,14 +37,14 @@ Examples:
 struct Cli {
     #[command(subcommand)]
     command: Command,
-    /// The config file [default: imgcompat.toml in the current folder, else in the user's config folder]
+    /// The config file [default: imgcompat.toml here or up to the repository's root, else in the user's config folder]
     #[arg(long, global = true, env = "IMGCOMPAT_CONFIG", value_name = "FILE", display_order = 900)]
     config: Option<PathBuf>,
 }
 
 #[derive(Subcommand)]
 enum Command {
-    Check(check::Args),
+    Check(Box<check::Args>),
     Inspect(inspect::Args),
     Explain(explain::Args),
     Push(push::Args),
@@ -98,7 +98,7 @@ fn without_empty_variables(command: clap::Command) -> clap::Command {
 async fn run(cli: Cli) -> Result<Status, Error> {
     let config = cli.config.as_deref();
     match cli.command {
-        Command::Check(args) => check::run(args, &Settings::load(config)?).await,
+        Command::Check(args) => check::run(*args, &Settings::load(config)?).await,
         Command::Inspect(args) => inspect::run(args, &Settings::load(config)?).await,
         Command::Explain(args) => explain::run(args, config),
         Command::Push(args) => push::run(args, &Settings::load(config)?).await,

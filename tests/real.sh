@@ -15,9 +15,11 @@ else
 fi
 from_debian docker-registry containerd ctr=containerd docker=docker.io skopeo buildah htpasswd=apache2-utils \
   xmllint=libxml2-utils openssl curl git prometheus promtool=prometheus unshare=util-linux nsenter=util-linux \
-  ip=iproute2 dnsmasq=dnsmasq-base runc busybox=busybox-static musl-gcc=musl-tools patchelf
+  ip=iproute2 dnsmasq=dnsmasq-base runc busybox=busybox-static musl-gcc=musl-tools patchelf pre-commit
 from_conda_forge crane etcd kube-apiserver=kubernetes-server kubectl=kubernetes-client helm=kubernetes-helm \
   minio=minio-server actionlint cosign oras pwsh=powershell dotnet=dotnet-runtime
+# Apart, since the SDK would bring frameworks of its own to that runtime, and PATH may have the old Compose.
+[ -d "$tools/builders" ] || conda_forge "$tools/builders" dotnet-sdk docker-compose
 from_pypi 'moto_server=moto[server]'
 docker info >/dev/null || { echo "these tests need a running Docker daemon" >&2; exit 1; }
 

@@ -11,6 +11,7 @@ mod memory;
 mod objects;
 mod operator;
 mod pulls;
+mod repository;
 #[allow(dead_code)]
 #[path = "../../tests/it/real/rig.rs"]
 mod rig;
@@ -48,6 +49,7 @@ fn main() {
         ("lists", memory::long_tag_lists),
         ("archive", checks::large_archive),
         ("scans", scans::run),
+        ("repository", repository::run),
         ("scale", scale::run),
         ("pod-files", audits::files),
         ("pod-formats", audits::formats),

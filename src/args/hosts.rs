@@ -59,6 +59,12 @@ impl HostArgs {
         Self { configured: Some(self.configured_for(names, settings)), ..self.clone() }
     }
 
+    /// The hosts in `lists` from the config file, whichever ones these flags give.
+    pub(crate) fn fleet_of(&self, lists: &[String], settings: &Settings) -> Result<Fleet, Error> {
+        let hosts = configured(lists, settings, self.runtime)?;
+        Ok(Fleet::with_settings(hosts, NodeList::default(), self.runtime, self.isolation))
+    }
+
     /// The fleet, which is empty if no host was given, and the cluster if it came from one.
     pub(crate) async fn optional_fleet(&self, settings: &Settings) -> Result<(Fleet, Option<Cluster>), Error> {
         let mut hosts = named(self.hosts.iter().chain(&self.in_environment()), settings, self.runtime)?;

@@ -1,5 +1,6 @@
 use imgcompat_common::text::printable;
 use imgcompat_scanner::Error;
+use imgcompat_scanner::publish::AssembleOptions;
 use imgcompat_scanner::registry::Client;
 use imgcompat_scanner::source::{Location, Source};
 
@@ -24,8 +25,19 @@ pub(crate) struct Args {
     /// Where to push the result: REGISTRY/REPOSITORY:TAG or oci:DIR:TAG. --username applies to this registry
     #[arg(long, value_name = "DEST")]
     to: String,
+    /// Let a later source replace an earlier one's variant for the same platform and Windows release
+    #[arg(long)]
+    replace: bool,
+    /// An annotation for the index. Repeats
+    #[arg(long = "annotation", value_name = "KEY=VALUE", value_parser = annotation)]
+    annotations: Vec<(String, String)>,
     #[command(flatten)]
     flags: ReleaseArgs,
+}
+
+fn annotation(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) = text.split_once('=').filter(|(key, _)| !key.is_empty()).ok_or("write KEY=VALUE")?;
+    Ok((key.into(), value.into()))
 }
 
 pub(crate) async fn run(mut args: Args, settings: &Settings) -> Result<Status, Error> {
@@ -61,7 +73,11 @@ async fn assemble(
         sources.push((name.clone(), release.open(name, location, client).await?));
     }
     release.steps.begin(format!("preparing the layers for {}", args.to));
-    let index = Source::assemble(&sources, args.flags.rules.host_process, &release.destination, &release.steps).await?;
+    let mut options = AssembleOptions::default();
+    options.host_process = args.flags.rules.host_process;
+    options.replace = args.replace;
+    options.annotations = args.annotations.iter().cloned().collect();
+    let index = Source::assemble(&sources, &options, &release.destination, &release.steps).await?;
     if !args.flags.write.no_attachments {
         for (name, source) in &sources {
             warn_of_attachments_left_behind(name, source, &index).await;

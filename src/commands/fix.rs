@@ -1,11 +1,12 @@
 use imgcompat_common::text::printable;
 use imgcompat_scanner::Error;
+use imgcompat_scanner::host::{Host, WindowsVersion};
 use imgcompat_scanner::kube::Fleet;
 use imgcompat_scanner::registry::Client;
 use imgcompat_scanner::report::Policy;
 use imgcompat_scanner::source::{Depth, Location, Source};
 
-use super::release::WriteArgs;
+use super::release::{Release, WriteArgs};
 use crate::args::hosts::HostArgs;
 use crate::args::login::LoginArgs;
 use crate::args::policy::PolicyArgs;
@@ -33,6 +34,9 @@ pub(crate) struct Args {
     /// The image runs as a HostProcess container: leave its entries without a Windows version, so that every release pulls it
     #[arg(long)]
     host_process: bool,
+    /// The Windows version of a variant that states none, and whose base cannot be found
+    #[arg(long, value_name = "VERSION", value_parser = windows_version, conflicts_with = "host_process")]
+    os_version: Option<WindowsVersion>,
     #[command(flatten)]
     write: WriteArgs,
     #[command(flatten)]
@@ -43,6 +47,11 @@ pub(crate) struct Args {
     reports: ReportArgs,
     #[command(flatten)]
     login: LoginArgs,
+}
+
+fn windows_version(text: &str) -> Result<WindowsVersion, &'static str> {
+    let host = text.parse::<Host>().ok();
+    Ok(host.as_ref().and_then(Host::windows).ok_or("write a Windows version, such as 10.0.20348.2322")?.version)
 }
 
 pub(crate) async fn run(args: Args, settings: &Settings) -> Result<Status, Error> {
@@ -57,7 +66,7 @@ pub(crate) async fn run(args: Args, settings: &Settings) -> Result<Status, Error
     let Some(to) = &args.to else { return repairer.show(settings).await };
     let release = args.write.release(to, "Wrote", &repairer.client, &repairer.reporter)?;
     release.steps.begin(format!("reading {}", args.image));
-    let (image, results) = match repairer.repair(Depth::Layers).await {
+    let (image, results) = match repairer.repair(Some(&release)).await {
         Ok((image, results)) => (Ok(image), results),
         Err(error) => (Err(error), Vec::new()),
     };
@@ -75,9 +84,18 @@ struct Repairer<'a> {
 
 impl Repairer<'_> {
     /// The repaired image, and its results on the hosts that were given.
-    async fn repair(&self, depth: Depth) -> Result<(Source, Vec<Outcome>), Error> {
+    async fn repair(&self, release: Option<&Release<'_>>) -> Result<(Source, Vec<Outcome>), Error> {
         let name = &self.args.image;
-        let source = Source::open(&self.location, &self.client, depth).await.map_err(about(name))?;
+        let depth = if release.is_some() { Depth::Layers } else { Depth::Labels };
+        let mut source = Source::open(&self.location, &self.client, depth).await.map_err(about(name))?;
+        if let Some(version) = self.args.os_version {
+            source = source.with_os_version(version);
+        }
+        // An image that Docker saved gets its manifest only now, and an index may have to list that.
+        if let Some(release) = release.filter(|_| !source.is_index() && !matches!(self.location, Location::Registry(_)))
+        {
+            source = source.prepare(&release.destination, &release.steps).await.map_err(about(name))?;
+        }
         let repair = source.repair(self.args.host_process).await.map_err(about(name))?;
         if repair.changes.is_empty() {
             self.reporter.tell(&format!("{} has nothing to fix\n", printable(name)))?;
@@ -105,7 +123,7 @@ impl Repairer<'_> {
     /// A dry run with no destination, which needs no layers.
     async fn show(&self, settings: &Settings) -> Result<Status, Error> {
         let mut pushed = Pushed::new(&self.args.image);
-        let (image, results) = match self.repair(Depth::Labels).await {
+        let (image, results) = match self.repair(None).await {
             Ok(repaired) => repaired,
             Err(error) => {
                 // The next step of a pipeline reads the report whatever happened.

@@ -1,5 +1,7 @@
 //! The `[check]` table of the config file: a repository's hosts and exceptions.
 
+use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::str::FromStr;
 
 use imgcompat_scanner::report::{Code, Exception, ImagePattern};
@@ -15,7 +17,23 @@ pub(crate) struct CheckTable {
     pub(crate) strict: bool,
     pub(crate) deep: Option<bool>,
     images: Vec<ImageHosts>,
+    pub(crate) files: Vec<FileEntry>,
     allow: Vec<ExceptionEntry>,
+}
+
+/// One build of a matrix, or any other path that `-f` takes.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub(crate) struct FileEntry {
+    pub(crate) path: PathBuf,
+    #[serde(default)]
+    pub(crate) hosts: Vec<Spanned<String>>,
+    #[serde(default, deserialize_with = "build_args")]
+    pub(crate) build_args: BTreeMap<String, String>,
+    pub(crate) builder: Option<Spanned<String>>,
+    pub(crate) target: Option<String>,
+    #[serde(default)]
+    pub(crate) host_process: bool,
 }
 
 #[derive(Deserialize)]
@@ -41,7 +59,8 @@ struct ExceptionEntry {
 impl CheckTable {
     /// Every list of hosts in the table, with its place in the file.
     pub(crate) fn host_lists(&self) -> impl Iterator<Item = &Spanned<String>> {
-        self.hosts.iter().chain(self.images.iter().flat_map(|image| &image.hosts))
+        let of_files = self.files.iter().flat_map(|file| file.hosts.iter().chain(&file.builder));
+        self.hosts.iter().chain(self.images.iter().flat_map(|image| &image.hosts)).chain(of_files)
     }
 
     /// The lists of hosts for an image that goes by `names`, of which the earlier ones count for more.
@@ -63,6 +82,16 @@ impl CheckTable {
 
 fn code<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Code, D::Error> {
     Code::from_str(&String::deserialize(deserializer)?).map_err(D::Error::custom)
+}
+
+/// A whole number needs no quotes. Any other would lose digits, as 8.10 does.
+fn build_args<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<String, String>, D::Error> {
+    let as_text = |(name, value)| match value {
+        toml::Value::String(text) => Ok((name, text)),
+        toml::Value::Integer(number) => Ok((name, number.to_string())),
+        _ => Err(D::Error::custom(format!("put the value of {name} in quotes"))),
+    };
+    BTreeMap::<String, toml::Value>::deserialize(deserializer)?.into_iter().map(as_text).collect()
 }
 
 fn reason<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {

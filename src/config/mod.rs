@@ -4,4 +4,5 @@ mod check_table;
 pub(crate) mod host_list;
 mod settings;
 
+pub(crate) use check_table::FileEntry;
 pub(crate) use settings::Settings;

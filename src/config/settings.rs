@@ -50,10 +50,8 @@ impl Settings {
         let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
         let user_folder = variable(if cfg!(windows) { "APPDATA" } else { "XDG_CONFIG_HOME" })
             .or_else(|| Some(std::env::home_dir()?.join(".config")));
-        let usual =
-            [Some(PathBuf::from(FILE_NAME)), user_folder.map(|folder| folder.join("imgcompat").join(FILE_NAME))];
-        let Some(path) = given.map(Path::to_owned).or_else(|| usual.into_iter().flatten().find(|path| path.is_file()))
-        else {
+        let mut usual = in_repository().chain(user_folder.map(|folder| folder.join("imgcompat").join(FILE_NAME)));
+        let Some(path) = given.map(Path::to_owned).or_else(|| usual.find(|path| path.is_file())) else {
             return Ok(Self::default());
         };
 
@@ -108,7 +106,7 @@ impl Settings {
         );
         let tls =
             serve.tls.iter_mut().flat_map(|tls| [&mut tls.cert, &mut tls.key].into_iter().chain(&mut tls.client_ca));
-        for path in optional.flatten().chain(tls) {
+        for path in optional.flatten().chain(tls).chain(self.check.files.iter_mut().map(|file| &mut file.path)) {
             // Between double quotes, TOML reads the `\t` of "C:\temp" as a tab.
             if path.to_string_lossy().contains(char::is_control) {
                 let message = format!("the path {} holds a control character, made by a backslash", path.display());
@@ -118,4 +116,11 @@ impl Settings {
         }
         Ok(())
     }
+}
+
+/// Where the file may be: here, and in a Git repository in each folder up to its root.
+fn in_repository() -> impl Iterator<Item = PathBuf> {
+    let here = std::env::current_dir().unwrap_or_default();
+    let levels = here.ancestors().position(|folder| folder.join(".git").exists()).unwrap_or(0);
+    (0..=levels).map(|level| PathBuf::from_iter(std::iter::repeat_n("..", level)).join(FILE_NAME))
 }

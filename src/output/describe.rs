@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use imgcompat_common::text::{printable, size};
 use imgcompat_scanner::oci::Platform;
-use imgcompat_scanner::report::{Code, Finding, NODES_NAMED, Outcome, Severity, Workload};
+use imgcompat_scanner::report::{Code, Finding, NODES_NAMED, Outcome, Policy, Severity, Status, Workload};
 
 /// An audit has too many results to list. The other files of `-f` have a few.
 pub(super) fn is_of_audit(outcome: &Outcome) -> bool {
@@ -86,6 +86,16 @@ pub(super) fn headline(outcome: &Outcome, hosts: &str) -> String {
 /// The workload's file as it was given, and the line of the image in it.
 pub(super) fn position(outcome: &Outcome) -> Option<(&str, Option<u64>)> {
     Some((outcome.workload()?.file.as_deref()?, outcome.container()?.line))
+}
+
+/// The same as `FILE:LINE`.
+pub(super) fn file_and_line(outcome: &Outcome) -> Option<String> {
+    let (file, line) = position(outcome)?;
+    Some(format!("{}{}", printable(file), line.map(|line| format!(":{line}")).unwrap_or_default()))
+}
+
+pub(super) fn fails_by_strict(outcome: &Outcome, policy: &Policy) -> bool {
+    outcome.report().first_error().is_none() && policy.status(outcome) == Status::Failed
 }
 
 /// The Windows version, or else the platform.

@@ -1,16 +1,19 @@
 //! Results with the same findings, put together so that one mistake is told once.
 
 use std::collections::{HashMap, HashSet};
+use std::hash::Hash;
 
-use imgcompat_scanner::report::{Finding, Verdict};
+use imgcompat_scanner::report::{Code, Finding, Remedy, Verdict};
 
-use super::{Outcome, describe};
+use super::{Outcome, Policy, describe};
 
 /// The results of one image on the hosts where the same is wrong with it.
 pub(super) struct Group<'a> {
     pub(super) first: &'a Outcome,
     hosts: Vec<String>,
     pub(super) findings: Vec<(&'a Finding, Help)>,
+    /// Other images in files, which the same variable makes wrong.
+    alike: Vec<&'a Outcome>,
 }
 
 /// What to print under a finding.
@@ -38,9 +41,35 @@ impl Group<'_> {
         self.hosts.len() == 1
     }
 
-    pub(super) fn headline(&self) -> String {
+    pub(super) fn headline(&self, policy: &Policy) -> String {
         let joint = if self.first.report().verdict == Verdict::Compatible { " and " } else { " or " };
-        describe::headline(self.first, &self.hosts.join(joint))
+        let strict = if describe::fails_by_strict(self.first, policy) { ", and fails under --strict" } else { "" };
+        describe::headline(self.first, &self.hosts.join(joint)) + strict
+    }
+
+    /// Each of the other images with this cause, and where it is.
+    pub(super) fn others(&self) -> impl Iterator<Item = String> {
+        self.alike.iter().map(|other| {
+            format!("{} at {}", describe::subject(other), describe::file_and_line(other).unwrap_or_default())
+        })
+    }
+
+    /// Equal for the groups that one variable's value would cure.
+    fn cause(&self) -> Option<impl Eq + Hash + use<>> {
+        let is_of_variable = |finding: &Finding| {
+            finding.code == Code::UnresolvedImage
+                || finding
+                    .remedies
+                    .iter()
+                    .any(|remedy| matches!(remedy, Remedy::SetVariable { .. } | Remedy::BuildArg(_)))
+        };
+        self.findings.first().filter(|(finding, _)| is_of_variable(finding))?;
+        let key = |(finding, _): &(&Finding, Help)| {
+            let fact =
+                (finding.code == Code::UnresolvedImage || !is_of_variable(finding)).then(|| finding.fact.clone());
+            (finding.code, finding.remedies.clone(), fact)
+        };
+        Some((self.hosts.clone(), Vec::from_iter(self.findings.iter().map(key))))
     }
 }
 
@@ -60,7 +89,11 @@ pub(super) fn groups<'a>(
             .entry((subject.clone(), findings.clone(), describe::suggestions(outcome)))
             .or_insert(groups.len());
         if let Some(group) = groups.get_mut(index) {
-            group.hosts.push(describe::host_and_nodes(outcome));
+            // Several services may be built from one Dockerfile.
+            let host = describe::host_and_nodes(outcome);
+            if !group.hosts.contains(&host) {
+                group.hosts.push(host);
+            }
             continue;
         }
 
@@ -78,7 +111,25 @@ pub(super) fn groups<'a>(
             };
             with_help.push((*finding, help));
         }
-        groups.push(Group { first: outcome, hosts: vec![describe::host_and_nodes(outcome)], findings: with_help });
+        groups.push(Group {
+            first: outcome,
+            hosts: vec![describe::host_and_nodes(outcome)],
+            findings: with_help,
+            alike: Vec::new(),
+        });
     }
-    groups
+    joined_by_cause(groups)
+}
+
+fn joined_by_cause(groups: Vec<Group<'_>>) -> Vec<Group<'_>> {
+    let mut joined: Vec<Group<'_>> = Vec::new();
+    let mut index_of = HashMap::new();
+    for group in groups {
+        let index = group.cause().map_or(joined.len(), |cause| *index_of.entry(cause).or_insert(joined.len()));
+        match joined.get_mut(index) {
+            Some(earlier) => earlier.alike.push(group.first),
+            None => joined.push(group),
+        }
+    }
+    joined
 }

@@ -1,6 +1,6 @@
 use std::io::{self, Write};
 
-use imgcompat_common::text::escape_markup;
+use imgcompat_common::text::{escape_markup, printable};
 
 use super::{Outcome, Policy, PushOutcome, Pushed, Run, Status, describe};
 
@@ -28,6 +28,7 @@ fn case(outcome: &Outcome, policy: &Policy) -> String {
         [format!("{}[{}]: {}", finding.severity, finding.code, finding.message())].into_iter().chain(help)
     });
     let lines = lines.chain(describe::suggestions(outcome).into_iter().map(|suggestion| format!("try: {suggestion}")));
+    let lines = lines.chain(describe::file_and_line(outcome).map(|place| format!("at {place}")));
     let details = lines.map(|line| escape_markup(&line)).collect::<Vec<_>>().join("\n");
     let body = match findings.iter().find(|finding| policy.fails(outcome, finding)) {
         Some(first) => {
@@ -44,7 +45,15 @@ fn case(outcome: &Outcome, policy: &Policy) -> String {
     };
     let (subject, host) =
         (escape_markup(&describe::subject(outcome)), escape_markup(&describe::host_and_nodes(outcome)));
-    format!("    <testcase classname=\"{subject}\" name=\"{host}\">\n      {body}\n    </testcase>\n")
+    let position = describe::position(outcome).map(|(file, line)| {
+        format!(
+            r#" file="{}"{}"#,
+            escape_markup(&printable(file)),
+            line.map(|line| format!(r#" line="{line}""#)).unwrap_or_default()
+        )
+    });
+    let position = position.unwrap_or_default();
+    format!("    <testcase classname=\"{subject}\" name=\"{host}\"{position}>\n      {body}\n    </testcase>\n")
 }
 
 /// A push that the check prevented is skipped, since the check's own cases hold that failure.

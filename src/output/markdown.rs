@@ -28,8 +28,9 @@ pub(super) fn render(run: &Run<'_>, out: &mut dyn Write) -> io::Result<()> {
 fn results(outcomes: &[Outcome], policy: &Policy, out: &mut dyn Write) -> io::Result<()> {
     let Matrix { hosts, rows } = Matrix::of(outcomes);
     let row = |first: &str, cells: Vec<String>| format!("| {} | {} |", escaped(first), cells.join(" | "));
-    let cell =
-        |outcome: Option<&Outcome>| outcome.map(mark).map_or(String::new(), |(mark, _, word)| format!("{mark} {word}"));
+    let cell = |outcome: Option<&Outcome>| {
+        outcome.map(|outcome| mark(outcome, policy)).map_or(String::new(), |(mark, _, word)| format!("{mark} {word}"))
+    };
 
     writeln!(out, "**{}**\n", tally(outcomes, policy))?;
     writeln!(out, "{}", row("Image", hosts.iter().map(|host| escaped(host)).collect()))?;
@@ -40,16 +41,18 @@ fn results(outcomes: &[Outcome], policy: &Policy, out: &mut dyn Write) -> io::Re
     let is_shown =
         |_: &Outcome, finding: &Finding| finding.severity > Severity::Note || finding.code == Code::DownloadEstimate;
     for group in groups(noteworthy(outcomes), is_shown) {
-        let mut lines = vec![format!("\n### {} {}\n", mark(group.first).0, escaped(&group.headline()))];
+        let mut lines = vec![format!("\n### {} {}\n", mark(group.first, policy).0, escaped(&group.headline(policy)))];
+        lines.extend(describe::file_and_line(group.first).map(|place| format!("- **at** {}", escaped(&place))));
         for (finding, help) in &group.findings {
-            lines.push(format!("- **{}** `{}`: {}", finding.severity, finding.code, escaped(&finding.message())));
-            lines.extend(help.text(finding).map(|help| format!("  - {}", escaped(&help))));
+            lines.push(format!("- **{}** `{}`: {}", finding.severity, finding.code, with_code(&finding.message())));
+            lines.extend(help.text(finding).map(|help| format!("  - {}", with_code(&help))));
             let exception = policy.exception_for(group.first, finding).map(ToString::to_string);
             lines.extend(exception.map(|reason| format!("  - Allowed: {}", escaped(&printable(&reason)))));
         }
         lines.extend(
             describe::suggestions(group.first).iter().map(|suggestion| format!("- **try** {}", escaped(suggestion))),
         );
+        lines.extend(group.others().map(|other| format!("- **also** {}", escaped(&other))));
         writeln!(out, "{}", lines.join("\n"))?;
     }
     Ok(())
@@ -81,6 +84,19 @@ impl<'a> Matrix<'a> {
         matrix.rows.iter_mut().for_each(|(_, cells)| cells.resize(matrix.hosts.len(), None));
         matrix
     }
+}
+
+/// As [`escaped`], but what stands between two backticks stays code, where nothing has a meaning.
+fn with_code(text: &str) -> String {
+    let parts: Vec<&str> = text.split('`').collect();
+    // An empty part would make a longer run of backticks, which closes elsewhere.
+    if parts.len().is_multiple_of(2) || text.contains("``") {
+        return escaped(text);
+    }
+    let part = |(index, part): (usize, &&str)| {
+        if index % 2 == 1 && !part.contains('<') { format!("`{part}`") } else { escaped(part) }
+    };
+    parts.iter().enumerate().map(part).collect()
 }
 
 /// Keeps text from becoming markup, a link, a mention or another cell.

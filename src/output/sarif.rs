@@ -55,7 +55,8 @@ fn results(run: &Run<'_>) -> impl Iterator<Item = Value> {
             "level": finding.severity,
             "message": message(&alert_text(outcome, finding)),
             "locations": [location(outcome, run, &checkout)],
-            "partialFingerprints": {"primaryLocationLineHash": format!("{identity}:{occurrence}")},
+            // GitHub works out `primaryLocationLineHash` itself, and warns of any other value there.
+            "partialFingerprints": {"imgcompat/v1": format!("{identity}:{occurrence}")},
         })
     })
 }

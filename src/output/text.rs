@@ -12,6 +12,8 @@ use super::{AID, BAD, BOLD, DOUBTFUL, Detail, GOOD, Outcome, Policy, Run, Status
 
 /// The list of results is aligned in columns only where that fits this width.
 const PAGE_WIDTH: usize = 80;
+/// Files with more results than this have only those listed that have something to say.
+const MAX_LISTED: usize = 8;
 
 pub(super) fn render(run: &Run<'_>, detail: Detail, out: &mut dyn Write) -> io::Result<()> {
     let Run { outcomes, policy, pushed, .. } = *run;
@@ -45,8 +47,8 @@ fn usual(outcomes: &[Outcome], policy: &Policy, out: &mut dyn Write) -> io::Resu
         return on_labels(outcomes).map_or(Ok(()), |words| writeln!(out, "  {words}"));
     }
 
-    if !is_audit {
-        writeln!(out, "{}", overview(outcomes))?;
+    if !is_audit && (outcomes.len() <= MAX_LISTED || outcomes.iter().all(|outcome| outcome.workload().is_none())) {
+        writeln!(out, "{}", overview(outcomes, policy))?;
     }
     let is_own = |_: &Outcome, finding: &Finding| !is_routine(finding) && !is_general(finding);
     for group in groups(noteworthy(outcomes), is_own) {
@@ -82,10 +84,11 @@ fn is_general(finding: &Finding) -> bool {
 }
 
 /// A mark, its colour, and a word for it.
-pub(super) fn mark(outcome: &Outcome) -> (&'static str, Style, &'static str) {
+pub(super) fn mark(outcome: &Outcome, policy: &Policy) -> (&'static str, Style, &'static str) {
     match outcome.report().verdict {
         _ if outcome.is_unchecked() => ("!", BAD, "not checked"),
         Verdict::Compatible if outcome.report().has(Code::DownloadOverBudget) => ("✗", BAD, "over the budget"),
+        _ if describe::fails_by_strict(outcome, policy) => ("✗", BAD, "with a warning that fails under --strict"),
         Verdict::Compatible if has_warning(outcome) => ("✓", DOUBTFUL, "with a warning"),
         Verdict::Compatible => ("✓", GOOD, "compatible"),
         Verdict::Unknown => ("?", DOUBTFUL, "unknown"),
@@ -94,9 +97,9 @@ pub(super) fn mark(outcome: &Outcome) -> (&'static str, Style, &'static str) {
 }
 
 /// Each image, and under it a line for each host.
-fn overview(outcomes: &[Outcome]) -> String {
+fn overview(outcomes: &[Outcome], policy: &Policy) -> String {
     let rows: Vec<(String, String)> =
-        outcomes.iter().map(|outcome| (describe::host_and_nodes(outcome), result(outcome))).collect();
+        outcomes.iter().map(|outcome| (describe::host_and_nodes(outcome), result(outcome, policy))).collect();
     let widest_host = rows.iter().map(|(host, _)| host.chars().count()).max().unwrap_or(0);
     let widest_result = rows.iter().map(|(_, result)| result.chars().count()).max().unwrap_or(0);
     let is_aligned = "  ✓ ".chars().count() + widest_host + 2 + widest_result <= PAGE_WIDTH;
@@ -109,7 +112,7 @@ fn overview(outcomes: &[Outcome]) -> String {
             text += &format!("{BOLD}{subject}{BOLD:#}\n");
         }
         last_subject = Some(subject);
-        let (mark, style, _) = mark(outcome);
+        let (mark, style, _) = mark(outcome, policy);
         let host = if is_aligned { format!("{host:widest_host$} ") } else { format!("{host}:") };
         text += &format!("  {style}{mark}{style:#} {host} {result}\n");
     }
@@ -117,8 +120,8 @@ fn overview(outcomes: &[Outcome]) -> String {
 }
 
 /// For a pass, the variant that the host gets.
-fn result(outcome: &Outcome) -> String {
-    let (_, _, word) = mark(outcome);
+fn result(outcome: &Outcome, policy: &Policy) -> String {
+    let (_, _, word) = mark(outcome, policy);
     let Some(choice) = chosen(outcome) else { return word.to_owned() };
     let mut parts = vec![format!("runs {}", variant_name(&choice.platform))];
     parts.extend(describe::download(outcome).map(|download| format!("pulls {download}")));
@@ -137,11 +140,9 @@ fn has_warning(outcome: &Outcome) -> bool {
 }
 
 fn block(group: &Group<'_>, policy: &Policy) -> String {
-    let (mark, style, _) = mark(group.first);
-    let mut lines = vec![format!("{style}{mark}{style:#} {}", group.headline())];
-    if let Some((file, line)) = describe::position(group.first) {
-        lines.push(format!("  at {}{}", printable(file), line.map(|line| format!(":{line}")).unwrap_or_default()));
-    }
+    let (mark, style, _) = mark(group.first, policy);
+    let mut lines = vec![format!("{style}{mark}{style:#} {}", group.headline(policy))];
+    lines.extend(describe::file_and_line(group.first).map(|place| format!("  at {place}")));
     if let Some(choice) = chosen(group.first)
         && group.has_one_host()
     {
@@ -163,5 +164,6 @@ fn block(group: &Group<'_>, policy: &Policy) -> String {
     }
     lines
         .extend(describe::suggestions(group.first).iter().map(|suggestion| format!("  {AID}try{AID:#}: {suggestion}")));
+    lines.extend(group.others().map(|other| format!("  {AID}also{AID:#}: {other}")));
     lines.join("\n") + "\n"
 }

@@ -16,6 +16,7 @@ mod operator;
 #[cfg(target_os = "linux")]
 mod real;
 mod release;
+mod repository;
 mod snapshots;
 mod start;
 mod support;

@@ -203,6 +203,8 @@ const FINDINGS: &[(&str, &str)] = &[
     ("missing-platform", "no-platform.json --host linux/amd64"),
     ("unresolved-image", "-f Dockerfile --host ltsc2019"),
     ("image-newer-than-host", "-f Dockerfile --host ltsc2019 --build-arg YEAR=2022"),
+    ("unused-build-arg", "-f Dockerfile --host ltsc2022 --build-arg YEAR=2022 --build-arg YAER=2019"),
+    ("depends-on-builder", "-f cross.Dockerfile --host linux/amd64"),
     ("architecture-mismatch", "-f arm.Dockerfile --host linux/amd64"),
     ("download-estimate", "oci:layout:2022 --host ltsc2022 --cached oci:layout:2022"),
     ("download-over-budget", "oci:layout:2022 --host ltsc2022 --max-download 1kB"),
@@ -256,6 +258,7 @@ fn the_text_of_each_finding() {
     sandbox.write("skipped.yaml", "kind: Namespace\nmetadata: {name: shop, labels: {imgcompat/skip: 'true'}}\n");
     sandbox.write("values.yaml", "web:\n  image: web\n");
     sandbox.write("Dockerfile", "ARG YEAR\nFROM registry.test/${YEAR}:v1\n");
+    sandbox.write("cross.Dockerfile", "FROM --platform=$BUILDPLATFORM registry.test/linux:v1\n");
     sandbox.write("arm.Dockerfile", "FROM --platform=linux/arm64 registry.test/linux:v1\n");
     sandbox.write(
         "table.txt",

@@ -16,8 +16,7 @@ use crate::registry::Client;
 use crate::report::{Finding, Report, Severity, Verdict};
 use crate::rules::{self, Audience, Image, ImageName, Options};
 use crate::source::{
-    Depth, Listings, MAX_BYTES, Opener, PartCache, Progress, Reader, Source, confirmed_digest, read_for_hosts,
-    read_picks,
+    Depth, Listings, Opener, PartCache, Progress, Reader, Source, confirmed_digest, read_for_hosts, read_picks,
 };
 use crate::start::Launch;
 use crate::suggest::Suggester;
@@ -33,7 +32,7 @@ use crate::suggest::Suggester;
 #[derive(Clone)]
 pub struct Checker {
     pub(super) reader: Reader,
-    suggester: Option<Arc<Suggester>>,
+    pub(super) suggester: Option<Arc<Suggester>>,
     pub(super) estimator: Estimator,
     pub(super) listings: Listings,
     pub(super) options: Options,
@@ -62,7 +61,7 @@ impl Checker {
     /// A checker with an empty cache, which reaches registries and logs in as `client` does.
     pub fn new(client: Client) -> Self {
         Self {
-            reader: Reader { client, identity: None, cache: Arc::new(PartCache::new(MAX_BYTES)) },
+            reader: Reader::new(client),
             suggester: None,
             estimator: Estimator::default(),
             listings: Listings::new(None),
@@ -166,13 +165,13 @@ impl Checker {
         launches: Vec<Arc<Launch>>,
     ) -> BoxFuture<'a, Result<Image, Error>> {
         async move {
-            let repository = self.reader.client.repository(reference)?;
-            let (root, parts) = self.reader.cache.open(reference, &repository, &self.reader.identity).await?;
-            let image = read_for_hosts(&parts, &root, self.hosts_to_read(hosts)).await?;
+            let (root, parts) = self.reader.open(reference).await?;
+            let mut image = read_for_hosts(&parts, &root, self.hosts_to_read(hosts)).await?;
+            self.reader.add_base_versions(&mut image).await;
             if self.depth != Some(Depth::Layers) {
                 return Ok(image);
             }
-            self.deepen(image, &Source::in_repository(repository.clone(), root), &self.own_listings(), hosts, &launches)
+            self.deepen(image, &Source::in_repository(parts.repository, root), &self.own_listings(), hosts, &launches)
                 .await
         }
         .boxed()
@@ -186,9 +185,10 @@ impl Checker {
         hosts: &'a [Host],
     ) -> BoxFuture<'a, Result<Image, Error>> {
         async move {
-            let repository = self.reader.client.repository(reference)?;
-            let (root, parts) = self.reader.cache.open(reference, &repository, &self.reader.identity).await?;
-            read_picks(&parts, &root, hosts).await
+            let (root, parts) = self.reader.open(reference).await?;
+            let mut image = read_picks(&parts, &root, hosts).await?;
+            self.reader.add_base_versions(&mut image).await;
+            Ok(image)
         }
         .boxed()
     }
@@ -204,8 +204,15 @@ impl Checker {
         image: &'a Image,
     ) -> BoxFuture<'a, Result<bool, Error>> {
         async move {
-            let digest = confirmed_digest(&self.reader.client.repository(reference)?, &reference.version).await?;
-            Ok(digest.is_some() && digest.as_ref() == image.digest())
+            // A mirror that lacks the image gives no digest, and the next route may.
+            let mut digest = Ok(None);
+            for route in self.reader.client.routes(reference)? {
+                digest = confirmed_digest(&route, &reference.version).await;
+                if matches!(digest, Ok(Some(_))) {
+                    break;
+                }
+            }
+            Ok(digest?.is_some_and(|digest| Some(&digest) == image.digest()))
         }
         .boxed()
     }

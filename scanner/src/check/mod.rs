@@ -3,9 +3,12 @@
 //! Its futures are boxed, so that a program that uses them does not compile all that they do a second time.
 
 mod audit;
+mod build_inputs;
 mod checker;
+mod file_advice;
 mod files;
 mod image;
+mod matrix;
 mod subject;
 mod warm;
 

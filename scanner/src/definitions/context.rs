@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::Error;
 use crate::host::Host;
@@ -20,9 +20,19 @@ pub struct Context<'a> {
     pub build_args: &'a BTreeMap<String, String>,
     /// As `docker build --target`.
     pub target: Option<&'a str>,
+    /// As `docker build --platform`. They also hold for a Compose service that names none.
+    pub platforms: &'a [String],
+    /// As `docker build --build-context`.
+    pub build_contexts: &'a BTreeMap<String, String>,
+    /// The images run as HostProcess containers.
+    pub host_process: bool,
+    /// As `docker compose --env-file`.
+    pub env_files: &'a [PathBuf],
+    /// As `docker compose --profile`.
+    pub profiles: &'a [String],
     /// Looks up an environment variable.
     pub environment: &'a dyn Fn(&str) -> Option<String>,
-    /// Reads a file that a Compose file refers to.
+    /// Reads a file that another one refers to.
     pub read_file: &'a dyn Fn(&Path) -> Result<Vec<u8>, Error>,
 }
 
@@ -31,6 +41,18 @@ impl<'a> Context<'a> {
     pub fn new(fleet: &'a Fleet) -> Self {
         const NO_ARGS: &BTreeMap<String, String> = &BTreeMap::new();
         let read_file = &|path: &Path| Err(Error::file("read", path, &io::ErrorKind::NotFound.into()));
-        Self { fleet, builder: None, build_args: NO_ARGS, target: None, environment: &|_| None, read_file }
+        Self {
+            fleet,
+            builder: None,
+            build_args: NO_ARGS,
+            target: None,
+            platforms: &[],
+            build_contexts: NO_ARGS,
+            host_process: false,
+            env_files: &[],
+            profiles: &[],
+            environment: &|_| None,
+            read_file,
+        }
     }
 }

@@ -2,12 +2,12 @@
 
 use serde_json::Value;
 
-use super::image_use::{Place, no_host};
+use super::places::{Place, no_host};
 use super::variables::{Syntax, Unresolved, expand};
 use super::{Context, ImageUse, Plan, Role};
 use crate::Error;
 use crate::host::{Cpu, Host, System};
-use crate::report::{Container, Report, Workload};
+use crate::report::{Container, Finding, Report, Workload};
 use crate::text::excerpt;
 use crate::yaml::{IMAGE_LINE, items, scalar};
 
@@ -24,26 +24,35 @@ pub(super) fn uses(file: &str, task: &Value, context: &Context<'_>) -> Result<Ve
         return Err(Error::invalid("the task definition has no container").with_help("add one with an image"));
     }
     let field = |name: &str| filled_in(&scalar(&task["runtimePlatform"][name]), context);
-    let own_host = match (field("operatingSystemFamily"), field("cpuArchitecture")) {
+    let mut own_host = match (field("operatingSystemFamily"), field("cpuArchitecture")) {
         (Ok(system), Ok(cpu)) => own_host(&system, &cpu)?,
         (Err(report), _) | (_, Err(report)) => {
             return Ok(vec![ImageUse::settled(workload, Container::default(), *report)]);
         }
     };
 
+    let mut remarks = Vec::new();
+    let is_for_fargate = items(&task["requiresCompatibilities"]).iter().any(|kind| kind == "FARGATE");
+    if own_host.is_none() && is_for_fargate {
+        own_host = Some(Host::new(System::Linux, Cpu::default()));
+        remarks.push(Finding::assumed(
+            "the task has no runtimePlatform, so Fargate runs it on linux/amd64. For a Windows image, set \
+             runtimePlatform.operatingSystemFamily, such as WINDOWS_SERVER_2022_CORE",
+        ));
+    }
+
     // ECS places a task only on its own platform. Hosts of that platform may say more, such as their revision.
     let pools = context.fleet.pools().iter();
     let may_place = |host: &Host| own_host.as_ref().is_none_or(|own| is_same_platform(own, host));
     let mut places: Vec<Place> =
         pools.filter(|pool| pool.host.as_ref().ok().is_none_or(may_place)).map(Place::of_pool).collect();
-    let mut assumptions = Vec::new();
     if places.is_empty() {
         let own_host = own_host.ok_or_else(no_host)?;
-        if !context.fleet.pools().is_empty() {
-            assumptions.push(format!(
+        if !context.fleet.pools().is_empty() && remarks.is_empty() {
+            remarks.push(Finding::assumed(&format!(
                 "ECS runs this task only on its runtimePlatform, {}, so it was judged there and not on the hosts given",
                 own_host.name()
-            ));
+            )));
         }
         places.push(Place::of_host(own_host));
     }
@@ -54,13 +63,13 @@ pub(super) fn uses(file: &str, task: &Value, context: &Context<'_>) -> Result<Ve
         let launch = super::launch::of_task_container(definition, &|text| filled_in(text, context).ok());
         let (image, plan) = match filled_in(&written, context) {
             Ok(image) if image.is_empty() => (image, Err(Report::unresolved("it names no image", "add one").into())),
-            Ok(image) => (image, Ok(Plan { role: Role::Container, launch: launch.into(), platform: None })),
+            Ok(image) => (image, Ok(Plan { launch: launch.into(), ..Plan::new(Role::Container, context) })),
             Err(report) => (written, Err(report)),
         };
         let container = Container { name: scalar(&definition["name"]), image, line: definition[IMAGE_LINE].as_u64() };
         for place in &places {
             let new = ImageUse::new(workload.clone(), container.clone(), place.clone(), plan.clone());
-            uses.push(ImageUse { assumptions: assumptions.clone(), ..new });
+            uses.push(ImageUse { remarks: remarks.clone(), ..new });
         }
     }
     Ok(uses)

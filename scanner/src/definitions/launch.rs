@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::report::Purpose;
 use crate::start::{self, Launch, Word};
-use crate::yaml::{IMAGE_LINE, items, scalar};
+use crate::yaml::{items, scalar};
 
 /// Docker on Windows refuses a container that has one of these.
 const ONLY_FOR_LINUX: [&str; 9] = [
@@ -45,17 +45,12 @@ pub(super) fn of_service(service: &Value, expand: &dyn Fn(&str) -> Word) -> Laun
     if launch.groups.len() < items(&service["group_add"]).len() {
         launch.user = Some(None);
     }
-    if service["healthcheck"]["disable"] != true {
+    if service["healthcheck"]["disable"] != "true" {
         launch.probes.extend(health_check(&service["healthcheck"]["test"], &word));
     }
 
-    let mapped = service["environment"].as_object().into_iter().flatten().filter(|(name, _)| *name != IMAGE_LINE);
-    for (name, value) in mapped {
+    for (name, value) in service["environment"].as_object().into_iter().flatten() {
         launch.set(name, || word(value).filter(|_| !value.is_null()));
-    }
-    for pair in items(&service["environment"]).iter().map(scalar) {
-        let (name, value) = pair.split_once('=').unzip();
-        launch.set(name.unwrap_or(&pair), || expand(value?));
     }
 
     for volume in items(&service["volumes"]) {

@@ -8,6 +8,13 @@ pub(super) const FILE_BYTES: usize = 4 << 20;
 /// Stages, services or containers in one file, and uses of variables that a `FROM` can depend on.
 pub(super) const ITEMS: usize = 1000;
 pub(super) const ENV_VARIABLES: usize = 10_000;
+/// In one Compose project.
+pub(super) const VALUES: usize = 1_000_000;
+/// Of `include`, of `extends`, and of builds that start from one another.
+pub(super) const DEPTH: usize = 16;
+pub(super) const PLATFORMS: usize = 64;
+/// How many arguments or variables are tried as the cure for one image.
+pub(super) const SETTINGS: usize = 32;
 
 const HELP: &str = "check that it is the file you meant, or split it";
 

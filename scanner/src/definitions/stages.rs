@@ -6,6 +6,7 @@ use parse_dockerfile::{Dockerfile, Flag, Instruction};
 
 use super::limits;
 use super::outline::has_backtick_escape;
+use super::settings::MARK;
 use super::variables::{Syntax, Value, expand, words};
 use crate::Error;
 use crate::text::excerpt;
@@ -20,6 +21,8 @@ pub(super) struct Stage {
     /// The value of `--platform`, as written and as expanded.
     pub(super) platform: Option<(String, Value)>,
     pub(super) has_run: bool,
+    /// The images and build contexts that it copies from or mounts, each with its line.
+    pub(super) inputs: Vec<(String, u64)>,
     /// The earlier stage that `base` names.
     parent: Option<usize>,
     root: usize,
@@ -41,6 +44,8 @@ pub(super) fn parse(text: &str) -> Result<Dockerfile<'_>, Error> {
         expanded.push(&stage.from.image.value);
         expanded.extend(flag_values(&stage.from.options, "platform"));
     }
+    let inputs = file.stages().flat_map(|stage| stage.instructions).flat_map(sources).map(|(name, _)| name);
+    limits::check_count(inputs.collect::<BTreeSet<_>>().len(), 2 * limits::ITEMS, "names after --from")?;
     let variables = expanded.iter().map(|text| text.matches('$').count()).sum();
     limits::check_count(variables, limits::ITEMS, "uses of variables in FROM and before it")?;
     Ok(file)
@@ -61,42 +66,83 @@ fn unreadable(text: &str, error: &parse_dockerfile::Error) -> Error {
     Error::invalid(format!("not a valid Dockerfile: {}", excerpt(&error.to_string(), 300))).with_help(help)
 }
 
+/// The values that `FROM` can see.
+struct Arguments {
+    syntax: Syntax,
+    values: HashMap<String, Value>,
+    declared: BTreeSet<String>,
+}
+
+impl Arguments {
+    /// `built_in` are those that need no `ARG`, and `given` those of `--build-arg`.
+    fn new(file: &Dockerfile<'_>, built_in: &[(String, String)], given: &dyn Fn(&str) -> Option<String>) -> Self {
+        let escape = escape_of(file);
+        let mut all = Self { syntax: Syntax::Dockerfile { escape }, values: HashMap::new(), declared: BTreeSet::new() };
+        for (name, value) in built_in {
+            all.values.insert(name.clone(), Ok(given(name).unwrap_or_else(|| value.clone())));
+        }
+        for word in file.global_args().flat_map(|arg| words(&arg.arguments.value, escape)) {
+            let (name, default) = word.split_once('=').map_or((word, None), |(name, default)| (name, Some(default)));
+            all.declared.insert(name.to_owned());
+            let value = match (given(name), default) {
+                (Some(value), _) => Ok(value),
+                (None, Some(default)) => all.expand(default),
+                (None, None) => continue,
+            };
+            all.values.insert(name.to_owned(), value);
+        }
+        all
+    }
+
+    fn expand(&self, text: &str) -> Value {
+        expand(text, self.syntax, &|name| self.values.get(name).cloned())
+    }
+}
+
+fn escape_of(file: &Dockerfile<'_>) -> char {
+    file.parser_directives.escape.as_ref().map_or('\\', |directive| directive.value.value)
+}
+
+/// The name of every `ARG`, in any stage.
+pub(super) fn argument_names<'a>(file: &'a Dockerfile<'_>) -> impl Iterator<Item = &'a str> {
+    let lines = file.instructions.iter().filter_map(|instruction| match instruction {
+        Instruction::Arg(arg) => Some(&*arg.arguments.value),
+        _ => None,
+    });
+    lines.flat_map(|line| words(line, escape_of(file))).filter_map(|word| word.split('=').next())
+}
+
+/// The base of stage `index` where the argument `name` has the value [`MARK`].
+pub(super) fn marked_base(
+    file: &Dockerfile<'_>,
+    index: usize,
+    name: &str,
+    built_in: &[(String, String)],
+    given: &BTreeMap<String, String>,
+) -> Option<String> {
+    let written = &file.stages().nth(index)?.from.image.value;
+    if !written.contains('$') {
+        return None;
+    }
+    let given = |other: &str| if other == name { Some(MARK.into()) } else { given.get(other).cloned() };
+    Arguments::new(file, built_in, &given).expand(written).ok()
+}
+
 impl Stages {
-    /// `built_in` are the arguments that need no `ARG`, and `given` those of `--build-arg`.
     pub(super) fn resolve(
         text: &str,
         file: &Dockerfile<'_>,
-        built_in: Vec<(String, String)>,
+        built_in: &[(String, String)],
         given: &BTreeMap<String, String>,
     ) -> Self {
-        let escape = file.parser_directives.escape.as_ref().map_or('\\', |directive| directive.value.value);
-        let syntax = Syntax::Dockerfile { escape };
-        let mut values: HashMap<String, Value> = HashMap::new();
-        for (name, value) in built_in {
-            let value = given.get(&name).cloned().unwrap_or(value);
-            values.insert(name, Ok(value));
-        }
-        let mut declared = BTreeSet::new();
-        for word in file.global_args().flat_map(|arg| words(&arg.arguments.value, escape)) {
-            let (name, default) = word.split_once('=').map_or((word, None), |(name, default)| (name, Some(default)));
-            declared.insert(name.to_owned());
-            let value = match (given.get(name), default) {
-                (Some(value), _) => Ok(value.clone()),
-                (None, Some(default)) => expand(default, syntax, &|name| values.get(name).cloned()),
-                (None, None) => continue,
-            };
-            values.insert(name.to_owned(), value);
-        }
-        let expanded = |text: &str| expand(text, syntax, &|name| values.get(name).cloned());
+        let arguments = Arguments::new(file, built_in, &|name| given.get(name).cloned());
+        let expanded = |text: &str| arguments.expand(text);
+        let line_ends: Vec<usize> = text.match_indices('\n').map(|(offset, _)| offset).collect();
+        let line_at = |offset: usize| line_ends.partition_point(|end| *end < offset) as u64 + 1;
 
         let mut list: Vec<Stage> = Vec::new();
         let mut index_of: HashMap<String, usize> = HashMap::new();
-        let (mut line, mut counted) = (1, 0);
         for (index, stage) in file.stages().enumerate() {
-            let start = stage.from.from.span.start;
-            line += text.as_bytes()[counted..start].iter().filter(|byte| **byte == b'\n').count() as u64;
-            counted = start;
-
             let base = expanded(&stage.from.image.value);
             let parent = base.as_ref().ok().and_then(|base| index_of.get(&base.to_lowercase())).copied();
             let own_name = stage.from.as_.as_ref().map(|(_, name)| name.value.to_string());
@@ -104,10 +150,11 @@ impl Stages {
             list.push(Stage {
                 is_named: own_name.is_some(),
                 name: own_name.unwrap_or_else(|| index.to_string()),
-                line,
+                line: line_at(stage.from.from.span.start),
                 base,
                 platform: flag_values(&stage.from.options, "platform").last().map(|text| (text.into(), expanded(text))),
                 has_run: stage.instructions.iter().any(|instruction| matches!(instruction, Instruction::Run(_))),
+                inputs: Vec::new(),
                 parent,
                 root: parent.map_or(index, |parent| list[parent].root),
                 sources: Vec::new(),
@@ -115,9 +162,17 @@ impl Stages {
         }
         for (stage, parsed) in list.iter_mut().zip(file.stages()) {
             let index = |name: &str| index_of.get(&name.to_lowercase()).copied().or(name.parse().ok());
-            stage.sources = parsed.instructions.iter().flat_map(sources).filter_map(index).collect();
+            let mut seen = BTreeSet::new();
+            for (name, offset) in parsed.instructions.iter().flat_map(sources).filter(|(name, _)| seen.insert(*name)) {
+                match index(name) {
+                    Some(source) => stage.sources.push(source),
+                    // What a variable makes of it depends on the builder's version.
+                    None if name.contains('$') => {}
+                    None => stage.inputs.push((name.to_owned(), line_at(offset))),
+                }
+            }
         }
-        Self { list, declared }
+        Self { list, declared: arguments.declared }
     }
 
     /// The stage that `--target` names, or the last.
@@ -155,16 +210,17 @@ impl Stages {
     }
 }
 
-/// What `COPY --from` and `RUN --mount=from=` name.
-fn sources<'a>(instruction: &'a Instruction<'_>) -> Vec<&'a str> {
-    match instruction {
-        Instruction::Copy(copy) => flag_values(&copy.options, "from").collect(),
+/// What `COPY --from` and `RUN --mount=from=` name, each with the offset of its instruction.
+fn sources<'a>(instruction: &'a Instruction<'_>) -> Vec<(&'a str, usize)> {
+    let (names, offset): (Vec<&str>, _) = match instruction {
+        Instruction::Copy(copy) => (flag_values(&copy.options, "from").collect(), copy.copy.span.start),
         Instruction::Run(run) => {
             let fields = flag_values(&run.options, "mount").flat_map(|mount| mount.split(','));
-            fields.filter_map(|field| field.strip_prefix("from=")).collect()
+            (fields.filter_map(|field| field.strip_prefix("from=")).collect(), run.run.span.start)
         }
-        _ => Vec::new(),
-    }
+        _ => return Vec::new(),
+    };
+    names.into_iter().map(|name| (name.trim_matches(['"', '\'']), offset)).collect()
 }
 
 fn flag_values<'a>(flags: &'a [Flag<'_>], name: &'a str) -> impl Iterator<Item = &'a str> {

@@ -61,7 +61,7 @@ impl PoolImages {
     /// An image that cannot be read in time is taken to spare nothing.
     async fn read_all(&self, host: &Host, reader: &Reader) -> Holdings {
         let read = async |(name, reference): (&String, Reference)| {
-            let image = reader.read_once(&reference, host).await.ok()?;
+            let image = reader.read_once(&reference, std::slice::from_ref(host)).await.ok()?;
             held(name, &image, host)
         };
         let reads: Vec<_> = self.worth_reading().into_iter().map(read).collect();

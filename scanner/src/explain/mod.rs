@@ -93,7 +93,8 @@ fn describe(symptom: &Symptom, message: &Message<'_>, has_pod: bool) -> Option<D
 
 /// What stands for each of a symptom's placeholders, where the message tells.
 fn values(message: &Message<'_>) -> [(&'static str, Option<String>); 5] {
-    static IMAGE_BUILD: LazyLock<Regex> = LazyLock::new(|| pattern(r"windowsversion10\.0\.(\d{5})[\d.]*-based"));
+    static IMAGE_BUILD: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"(?:windowsversion|specifiedimage:windows,version:)10\.0\.(\d{5})"));
     static HOST_BUILD: LazyLock<Regex> = LazyLock::new(|| {
         pattern(r"(?:incompatiblewitha|supportedosversionis|manifestforwindows(?:/amd64|/arm64|\())10\.0\.(\d{5})")
     });

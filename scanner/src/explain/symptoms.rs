@@ -78,6 +78,22 @@ pub(super) const SYMPTOMS: &[Symptom] = &[
         ..PLAIN
     },
     Symptom {
+        phrases: &["Cannot run the specified image as a Windows Containers Web App"],
+        kind: VERSION,
+        meaning: "the image was built on $release, which the service does not run",
+        help: "rebuild it on a long-term release that the service lists",
+        ..PLAIN
+    },
+    Symptom {
+        phrases: &["0xc0370112", "contains a layer with an unrecognized format"],
+        kind: VERSION,
+        meaning: "the host cannot use the image's Windows layers. That has been seen under Hyper-V isolation on Windows \
+                  11 24H2 and later, with an image of an older release",
+        help: "`$check` says whether the releases suit each other. If they do, try process isolation or a base of the \
+               host's own release, and update Windows and Docker",
+        ..PLAIN
+    },
+    Symptom {
         phrases: &[
             "OsVersionNotSupported",
             "Unsupported windows image version",
@@ -136,12 +152,21 @@ pub(super) const SYMPTOMS: &[Symptom] = &[
             "no image found in image index",
             "no image found in manifest list",
             "does not contain descriptor matching platform",
+            "failed to find a descriptor for platform",
             "must support amd64/linux",
             "was found but does not provide the specified platform",
         ],
         kind: NO_VARIANT,
         meaning: "the tag exists, even where the error says \"not found\", but it has no variant for this platform",
         help: "`$inspect` lists what it offers, and `$check` says what to build",
+        ..PLAIN
+    },
+    Symptom {
+        phrases: &["unsupported platform on"],
+        with: &["no suitable node"],
+        kind: NO_VARIANT,
+        meaning: "Swarm has no node of a platform that the image lists, so the task stays pending",
+        help: "`$inspect` lists what it offers. Add a variant for the nodes, or a node for one of those platforms",
         ..PLAIN
     },
     Symptom {

@@ -72,6 +72,7 @@ pub static RELEASES: &[Release] = &[
     client(22631, "Windows 11, version 23H2", &["23h2"], "2026-11-10"),
     client(26100, "Windows 11, version 24H2", &["24h2"], "2027-10-12"),
     client(26200, "Windows 11, version 25H2", &["25h2"], "2028-10-10"),
+    client(26300, "Windows 11, version 26H2", &["26h2"], "2029-10-09"),
     client(28000, "Windows 11, version 26H1", &["26h1"], "2029-03-13"),
 ];
 

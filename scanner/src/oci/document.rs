@@ -5,7 +5,7 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{BASE_NAME, DecodeError, Digest, ImageConfig, Platform, media_type, null_as_default};
+use super::{BASE_DIGEST, BASE_NAME, DecodeError, Digest, ImageConfig, Platform, media_type, null_as_default};
 use crate::limits;
 use crate::text::{excerpt, size};
 
@@ -62,6 +62,7 @@ pub struct Manifest {
     artifact_type: Option<String>,
     /// The image that it was built from, where an annotation says.
     pub(crate) base_name: Option<String>,
+    pub(crate) base_digest: Option<Digest>,
 }
 
 impl Manifest {
@@ -209,7 +210,8 @@ fn classify(fields: Fields) -> Result<(String, Content), DecodeError> {
         Some(config) => {
             let layers = fields.layers.unwrap_or_default();
             let base_name = fields.annotations[BASE_NAME].as_str().map(str::to_owned);
-            let manifest = Manifest { config, layers, artifact_type: fields.artifact_type, base_name };
+            let base_digest = fields.annotations[BASE_DIGEST].as_str().and_then(|digest| digest.parse().ok());
+            let manifest = Manifest { config, layers, artifact_type: fields.artifact_type, base_name, base_digest };
             (media_type::OCI_MANIFEST, Content::Manifest(Box::new(manifest)))
         }
         None if is_index => {

@@ -13,7 +13,7 @@ pub use attachment::referrers_tag;
 pub(crate) use config::{ImageConfig, Process};
 pub use digest::{Digest, Hasher};
 pub use document::{Content, Descriptor, Document, Manifest};
-pub(crate) use origin::{BASE_NAME, Origin};
+pub(crate) use origin::{BASE_DIGEST, BASE_NAME, Origin};
 pub use platform::Platform;
 pub(crate) use reference::Written;
 pub use reference::{

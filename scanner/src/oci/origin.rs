@@ -5,16 +5,18 @@ use std::collections::HashMap;
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use super::null_as_default;
+use super::{Digest, null_as_default};
 
 /// The annotation or label that names the image in `FROM`.
 pub(crate) const BASE_NAME: &str = "org.opencontainers.image.base.name";
+pub(crate) const BASE_DIGEST: &str = "org.opencontainers.image.base.digest";
 
-/// No verdict rests on any of this, so what is malformed is left out.
+/// None of this is believed without proof, so what is malformed is left out.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Origin {
     pub(crate) created: Option<Timestamp>,
     pub(crate) base_name: Option<String>,
+    pub(crate) base_digest: Option<Digest>,
     /// How many of the first layers are Microsoft's: the Windows baseline, and its update.
     pub(crate) windows_layers: usize,
     /// When the last of those was made.
@@ -53,6 +55,7 @@ impl Origin {
         Self {
             created: date(fields.created.as_deref()),
             base_name: fields.config.labels.remove(BASE_NAME),
+            base_digest: fields.config.labels.get(BASE_DIGEST).and_then(|digest| digest.parse().ok()),
             windows_layers: windows_steps.len(),
             windows_created: windows_steps.last().and_then(|step| date(step.created.as_deref())),
         }

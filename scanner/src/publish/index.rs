@@ -10,6 +10,21 @@ use crate::host::{Cpu, SERVER_2016, WindowsVersion};
 use crate::oci::{Descriptor, Document, Platform, media_type};
 use crate::rules::{repaired_platform, version_of};
 
+/// How BuildKit's attestations name the variant that they describe.
+const SUBJECT: &str = "vnd.docker.reference.digest";
+
+/// How [`Source::assemble`](crate::source::Source::assemble) makes its index.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct AssembleOptions {
+    /// Windows entries get no version.
+    pub host_process: bool,
+    /// A later source's variant takes the place of an earlier one's for the same platform and Windows release.
+    pub replace: bool,
+    /// Annotations of the index. They beat those of the sources.
+    pub annotations: BTreeMap<String, String>,
+}
+
 /// A manifest that is to be listed.
 pub(crate) struct Piece {
     /// How its source listed it. A lone manifest has no platform here.
@@ -21,22 +36,39 @@ pub(crate) struct Piece {
     pub(crate) source: String,
 }
 
+impl Piece {
+    /// The platform of its new entry, if it is an image.
+    fn platform(&self, options: &AssembleOptions) -> Option<Platform> {
+        let listed = self.entry.platform.as_ref().filter(|platform| platform.names_a_system());
+        Some(repaired_platform(listed, self.config.as_ref()?, options.host_process))
+    }
+}
+
+/// Takes out of `earlier` the images that `later` has others for, with their zstd copies and their attestations.
+pub(crate) fn remove_replaced(earlier: &mut Vec<Piece>, later: &[Piece], options: &AssembleOptions) {
+    let nodes_of = |piece: &Piece| piece.platform(options).as_ref().map(nodes_for);
+    let is_replaced = |old: &mut Piece| {
+        let is_kept = later.iter().any(|new| new.entry.digest == old.entry.digest);
+        !is_kept && old.config.is_some() && later.iter().any(|new| nodes_of(new) == nodes_of(old))
+    };
+    let gone: Vec<String> = earlier.extract_if(.., is_replaced).map(|old| old.entry.digest.to_string()).collect();
+    earlier.retain(|piece| piece.entry.annotations.get(SUBJECT).is_none_or(|subject| !gone.contains(subject)));
+}
+
 /// `annotations` are those of the sources that were indexes themselves.
 pub(crate) fn assemble(
     mut pieces: Vec<Piece>,
     annotations: &[BTreeMap<String, String>],
-    host_process: bool,
+    options: &AssembleOptions,
 ) -> Result<Document, Error> {
     for piece in &mut pieces {
-        if let Some(config) = &piece.config {
-            let listed = piece.entry.platform.as_ref().filter(|platform| platform.names_a_system());
-            piece.entry.platform = Some(repaired_platform(listed, config, host_process));
-        }
+        piece.entry.platform = piece.platform(options).or(piece.entry.platform.take());
     }
     pieces.sort_by_cached_key(position);
     let pieces = without_repeats(pieces)?;
 
-    let annotations = undisputed(annotations);
+    let mut annotations = undisputed(annotations);
+    annotations.extend(options.annotations.clone());
     // Docker's list is what every tool makes of Docker's manifests, but it has no room for annotations.
     let is_plain_docker =
         |piece: &Piece| piece.entry.media_type == media_type::DOCKER_MANIFEST && piece.entry.annotations.is_empty();
@@ -83,7 +115,9 @@ fn without_repeats(pieces: Vec<Piece>) -> Result<Vec<Piece>, Error> {
                 "two images are for {platform}, and a node would always get the same one: {first} from {} and {second} from {}",
                 rival.source, piece.source
             );
-            return Err(Error::invalid(message).with_help("leave one out, or check which base image each was built on"));
+            return Err(Error::invalid(message).with_help(
+                "leave one out, or check which base image each was built on. With --replace, the later one wins",
+            ));
         }
         kept.push(piece);
     }
@@ -93,14 +127,17 @@ fn without_repeats(pieces: Vec<Piece>) -> Result<Vec<Piece>, Error> {
 /// Equal for images that suit the same nodes, and `None` for artifacts.
 fn serves(piece: &Piece) -> Option<impl PartialEq + use<>> {
     piece.config.as_ref()?;
-    let platform = piece.entry.platform.as_ref()?;
+    Some((nodes_for(piece.entry.platform.as_ref()?), piece.entry.is_zstd_copy()))
+}
+
+fn nodes_for(platform: &Platform) -> impl PartialEq + use<> {
     // Only Server 2016 needs an image of the host's own revision.
     let release = |version: WindowsVersion| match version.build {
         SERVER_2016 => (version.build, version.revision),
         build => (build, None),
     };
     let system = (platform.os.to_ascii_lowercase(), version_of(platform).map(release), platform.os_features.clone());
-    Some((system, Cpu::of(platform), piece.entry.is_zstd_copy()))
+    (system, Cpu::of(platform))
 }
 
 /// The annotations to which no two sources give different values.

@@ -19,4 +19,6 @@ mod target;
 pub use attachments::Attachment;
 pub use copy::Copied;
 pub use destination::Destination;
+#[cfg(feature = "oci-client")]
+pub use index::AssembleOptions;
 pub use repair::Repair;

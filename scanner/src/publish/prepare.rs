@@ -20,7 +20,7 @@ impl Source {
         let mut parts = Joined::default();
         let root = self.gather(&mut parts, destination, progress).await?;
         destination.expect(&root)?;
-        Ok(Self::joined(parts, root, self.name.clone()))
+        Ok(self.with_parts(Store::Joined(parts.into()), root))
     }
 
     /// Adds every part of the image to `parts`, and returns its top document.

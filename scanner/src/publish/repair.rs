@@ -7,10 +7,10 @@ use serde_json::{Value, json};
 
 use crate::Error;
 use crate::oci::{Content, DecodeError, Descriptor, Digest, Document, Platform, media_type};
-use crate::rules::{Image, repaired_platform, version_of};
+use crate::rules::{Image, VersionFrom, repaired_platform, version_of};
 use crate::source::parts::Parts;
 use crate::source::store::Joined;
-use crate::source::{Fetch, Source};
+use crate::source::{Fetch, Source, Store};
 
 /// A repaired index, and what was changed in it.
 #[derive(Debug, Clone)]
@@ -20,7 +20,7 @@ pub struct Repair {
     pub root: Document,
     /// One line for each change.
     pub changes: Vec<String>,
-    /// Nested indexes that were rewritten, and so exist in no source.
+    /// Documents under `root` that the source may not have by their digest, such as rewritten indexes.
     nested: Vec<Document>,
 }
 
@@ -30,6 +30,11 @@ impl Source {
         let (store, root) = self.whole()?;
         // This also holds the nesting to its limits, before the loop below follows it.
         let image = self.image(&[]).await?;
+        if let (false, [variant]) = (image.is_index() || host_process, &image.variants()[..])
+            && variant.version_from != VersionFrom::Itself
+        {
+            return Ok(listed_alone(root, variant.platform())?);
+        }
         let mut indexes = HashMap::new();
         let mut pending = vec![root.clone()];
         while let Some(document) = pending.pop() {
@@ -54,12 +59,26 @@ impl Source {
         let (store, _) = self.whole()?;
         let root = repair.root.clone();
         if repair.nested.is_empty() {
-            return Ok(Self::new(store.clone(), root, self.name.clone()));
+            return Ok(self.with_parts(store.clone(), root));
         }
         let mut parts = Joined::default();
         Parts::under(&root, store, &repair.nested).await?.add_to(&mut parts, &root, store);
-        Ok(Self::joined(parts, root, self.name.clone()))
+        Ok(self.with_parts(Store::Joined(parts.into()), root))
     }
+}
+
+/// A lone manifest has nowhere to state the version that its config lacks, so it gets an index.
+fn listed_alone(manifest: &Document, platform: Platform) -> Result<Repair, DecodeError> {
+    let changes = vec![format!("{}: list it in an index, as {platform}", manifest.digest().short())];
+    let is_docker = manifest.media_type() == media_type::DOCKER_MANIFEST;
+    let kind = if is_docker { media_type::DOCKER_LIST } else { media_type::OCI_INDEX };
+    let entry = Descriptor { platform: Some(platform), ..manifest.descriptor() };
+    let index = json!({"schemaVersion": 2, "mediaType": kind, "manifests": [entry]});
+    Ok(Repair {
+        root: Document::decode(index.to_string().into(), None, None)?,
+        changes,
+        nested: vec![manifest.clone()],
+    })
 }
 
 /// `indexes` holds the nested indexes of `root`. With `host_process`, Windows entries end up without a version.

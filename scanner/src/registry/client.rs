@@ -69,13 +69,58 @@ impl Client {
         Self { guarded: Some(allowed.into()), registries: Arc::default(), ..self }
     }
 
-    /// The repository of `reference`.
+    /// The repository of `reference`, in its own registry.
     pub fn repository(&self, reference: &Reference) -> Result<Repository, Error> {
+        self.repository_at(&reference.registry, &reference.repository)
+    }
+
+    fn repository_at(&self, address: &str, name: &str) -> Result<Repository, Error> {
+        let registry = self.registry(address)?;
         let login = match &self.login {
-            Some((registry, credential)) if *registry == reference.registry => Login::Fixed(credential.clone()),
+            Some((own, credential)) if *own == address || *own == registry.name => Login::Fixed(credential.clone()),
             _ => Login::Keychain(self.keychain.clone()),
         };
-        Ok(self.registry(&reference.registry)?.repository(&reference.repository, login).with_retries(self.retries))
+        Ok(registry.repository(name, login).with_retries(self.retries))
+    }
+
+    /// The repositories in which to look for `reference`: in each of its registry's mirrors, and last its own.
+    pub(crate) fn routes(&self, reference: &Reference) -> Result<Vec<Repository>, Error> {
+        // First, since a guarded client may not ask for that registry's images anywhere.
+        let own = self.repository(reference)?;
+        let mut routes = Vec::new();
+        for mirror in self.settings.get(&reference.registry).map_or(&[][..], |settings| &settings.mirrors) {
+            let route = self.repository_at(&with_api_path(mirror), &reference.repository);
+            routes.push(route.map_err(|error| error.about(format_args!("a mirror of {}", reference.registry)))?);
+        }
+        routes.push(own);
+        Ok(routes)
+    }
+
+    /// The first answer to `ask` along the [routes](Self::routes) of `reference`.
+    pub(crate) async fn first_answer<T, Answer: Future<Output = Result<T, Error>>>(
+        &self,
+        reference: &Reference,
+        ask: impl Fn(Repository) -> Answer,
+    ) -> Result<T, Error> {
+        let mut failure: Option<(Error, String)> = None;
+        for route in self.routes(reference)? {
+            let name = route.registry_name().to_owned();
+            let error = match ask(route).await {
+                Ok(answer) => return Ok(answer),
+                Err(error) => error,
+            };
+            failure = Some(match failure {
+                None => (error, name),
+                // Behind a mirror the registry itself is often out of reach, and then the mirror's answer tells more.
+                Some((earlier, mirror)) if error.is_transient() => {
+                    (earlier.about(format_args!("{name} gave no answer, and at its mirror {mirror}")), mirror)
+                }
+                Some((earlier, mirror)) => {
+                    (error.about(format_args!("the mirror {mirror} failed ({earlier}), and at {name}")), name)
+                }
+            });
+        }
+        Err(failure.map_or_else(|| Error::invalid("there is no registry to ask"), |(error, _)| error))
     }
 
     /// The repository of `reference`, asked of the mirror at the address `mirror`, as containerd would ask.
@@ -102,5 +147,16 @@ impl Client {
         let registry = Arc::new(registry);
         registries.insert(address.to_owned(), Arc::clone(&registry));
         Ok(registry)
+    }
+}
+
+/// A mirror is written as its images are named, `HOST/PREFIX`, or else with the `/v2` of the API in its path.
+fn with_api_path(mirror: &str) -> String {
+    let path_start = mirror.find("://").map_or(0, |scheme| scheme + "://".len());
+    match mirror[path_start..].split_once('/') {
+        Some((_, path)) if !path.split('/').any(|part| part == "v2") => {
+            format!("{}v2/{path}", &mirror[..mirror.len() - path.len()])
+        }
+        _ => mirror.to_owned(),
     }
 }

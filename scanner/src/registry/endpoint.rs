@@ -19,7 +19,7 @@ use super::response::Response;
 use super::settings::Settings;
 use super::tls::{self, Trust};
 use super::transport::Transport;
-use crate::oci::{Digest, canonical_registry, is_registry_name};
+use crate::oci::{Digest, canonical_registry, is_registry_name, is_repository_name};
 use crate::text::excerpt;
 use crate::{Error, ErrorKind};
 
@@ -36,6 +36,8 @@ pub struct Registry {
     /// For the cloud's identity service, if `transport` is guarded.
     unguarded: Option<Transport>,
     given_url: Url,
+    /// What stands before each repository's name there, with its closing slash.
+    pub(super) prefix: String,
     may_lack_tls: bool,
     url: OnceCell<Url>,
     challenge: RwLock<Option<Challenge>>,
@@ -50,8 +52,9 @@ pub struct Registry {
 
 impl Registry {
     /// `address` is a host with an optional port, or a URL. A bare loopback host is spoken to in plain HTTP if it has no TLS.
+    /// A path such as `/v2/team` puts every repository below `team/`.
     pub fn new(address: &str, settings: Settings, stall_timeout: Duration) -> Result<Self, Error> {
-        let given_url = Self::parse_address(address, &settings)?;
+        let (given_url, prefix) = Self::parse_address(address, &settings)?;
         let name = canonical_registry(authority(&given_url));
         Ok(Self {
             transport: Transport::new(Trust::load(&name, &settings)?, stall_timeout),
@@ -60,6 +63,7 @@ impl Registry {
             name,
             settings,
             given_url,
+            prefix,
             url: OnceCell::new(),
             challenge: RwLock::default(),
             pace: None,
@@ -70,10 +74,10 @@ impl Registry {
 
     /// The name by which images, credentials and settings know the registry at `address`.
     pub fn name_for(address: &str) -> Result<String, Error> {
-        Ok(canonical_registry(authority(&Self::parse_address(address, &Settings::default())?)))
+        Ok(canonical_registry(authority(&Self::parse_address(address, &Settings::default())?.0)))
     }
 
-    fn parse_address(address: &str, settings: &Settings) -> Result<Url, Error> {
+    fn parse_address(address: &str, settings: &Settings) -> Result<(Url, String), Error> {
         let scheme = if settings.plain_http { "http" } else { "https" };
         let whole = if address.contains("://") { address.to_owned() } else { format!("{scheme}://{address}") };
         let is_usable = |url: &Url| {
@@ -91,8 +95,14 @@ impl Registry {
         if canonical_registry(authority(&url)) == "docker.io" {
             url.set_host(Some("registry-1.docker.io")).map_err(|error| Error::invalid(error.to_string()))?;
         }
-        url.set_path(&format!("{}/v2/", url.path().trim_end_matches('/').trim_end_matches("/v2")));
-        Ok(url)
+        let path = format!("{}/", url.path().trim_end_matches('/'));
+        let (root, prefix) = path.split_once("/v2/").unwrap_or((path.trim_end_matches('/'), ""));
+        if !prefix.is_empty() && !is_repository_name(prefix.trim_end_matches('/')) {
+            let error = Error::invalid(format!("`{}` cannot begin a repository's name", excerpt(prefix, 100)));
+            return Err(error.with_help("write the path in lower case, as it stands in the names of the images there"));
+        }
+        url.set_path(&format!("{root}/v2/"));
+        Ok((url, prefix.to_owned()))
     }
 
     /// Waits this long for an answer's headers, in place of the stall timeout.

@@ -27,7 +27,7 @@ pub struct Repository {
 impl Registry {
     /// The repository `name`, used as `login`.
     pub fn repository(self: &Arc<Self>, name: &str, login: Login) -> Repository {
-        Repository::new(Arc::clone(self), name, login)
+        Repository::new(Arc::clone(self), &format!("{}{name}", self.prefix), login)
     }
 }
 

@@ -40,6 +40,8 @@ pub struct Settings {
     pub client_cert: Option<PathBuf>,
     /// Its key, if that is in another file.
     pub client_key: Option<PathBuf>,
+    /// Registries that hold this one's repositories, each as `HOST` or `HOST/PREFIX`. Reads try them first.
+    pub mirrors: Vec<String>,
     /// Speak HTTP without TLS.
     pub plain_http: bool,
     /// Lets a host without that cloud's name have its identity.

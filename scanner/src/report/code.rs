@@ -202,6 +202,11 @@ codes! {
     Assumed "assumed"
         "The input left something open that the verdict rests on, such as a node's architecture."
         "The note says what was taken for it.";
+    DependsOnBuilder "depends-on-builder"
+        "Whether the build works, or what it makes, depends on the machine that builds."
+        "Name that with `--builder`, or change the `FROM` line.";
+    UnusedBuildArg "unused-build-arg"
+        "No `ARG` declares this build argument, so it changes nothing.";
     UnresolvedImage "unresolved-image"
         "A Dockerfile, Compose file or task definition does not tell which image is meant, mostly for lack of a \
          variable."

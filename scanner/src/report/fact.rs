@@ -90,6 +90,8 @@ pub enum Fact {
     LoneIndex,
     /// The input is a config without its manifest.
     LoneConfig,
+    /// An entry for the host's architecture has a CPU level that no runtime knows.
+    UnknownCpuLevel(Platform),
     /// The baseline served this host, and the image does not.
     Dropped(Host),
     /// The pod's virtual machine boots the build `guest` from the image `first`, and does not run `picked`.
@@ -120,6 +122,10 @@ pub enum Fact {
     PlatformRequested { platform: Platform, os: &'static str },
     /// A file asks for a platform that the image lacks.
     PlatformAbsent(Platform),
+    /// The result of a build depends on its builder, in this way.
+    DependsOnBuilder(String),
+    /// No `ARG` has the name of this build argument.
+    UnusedBuildArg(String),
     /// What the nodes hold of the image, and how old its base is.
     DownloadEstimate(String),
     /// A pull downloads more than is allowed.
@@ -144,6 +150,8 @@ pub enum LayerKind {
     Zstd,
     /// zstd in a Docker manifest.
     DockerZstd,
+    /// An OCI layer in a Docker manifest.
+    OciInDocker,
     /// Encrypted, in any compression.
     Encrypted,
     /// Any other, by its media type.
@@ -158,9 +166,10 @@ impl Fact {
             Self::PlatformRequested { platform, os } if !platform.os.is_empty() && platform.os != *os => {
                 Code::OsMismatch
             }
-            Self::NoVariantForCpu { .. } | Self::PlatformRequested { .. } | Self::PlatformAbsent(_) => {
-                Code::ArchitectureMismatch
-            }
+            Self::NoVariantForCpu { .. }
+            | Self::UnknownCpuLevel(_)
+            | Self::PlatformRequested { .. }
+            | Self::PlatformAbsent(_) => Code::ArchitectureMismatch,
             Self::Newer { .. } => Code::ImageNewerThanHost,
             Self::Older { .. } => Code::ImageOlderThanHost,
             Self::WrongGuest { .. } | Self::PodGuest { .. } => Code::GuestMismatch,
@@ -201,6 +210,8 @@ impl Fact {
             Self::PatchOutdated | Self::DaemonSetEdited => Code::PlacementOutdated,
             Self::OptedOut => Code::OptedOut,
             Self::BreaksOnUpgrade => Code::BreaksOnUpgrade,
+            Self::DependsOnBuilder(_) => Code::DependsOnBuilder,
+            Self::UnusedBuildArg(_) => Code::UnusedBuildArg,
             Self::DownloadEstimate(_) => Code::DownloadEstimate,
             Self::OverBudget { .. } => Code::DownloadOverBudget,
             Self::NotJudged(_) => Code::NotJudged,

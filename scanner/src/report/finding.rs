@@ -33,6 +33,8 @@ impl fmt::Display for Severity {
 pub enum BuilderRole {
     /// A `RUN` step needs it to run the base.
     RunsBase,
+    /// It has to pull the image.
+    PullsImage,
     /// It picks the variant of the base.
     PicksVariant,
 }
@@ -72,6 +74,11 @@ impl Finding {
         Fact::Assumed(what.into()).finding(Severity::Note)
     }
 
+    /// The warning for a build that may go wrong on some builders.
+    pub(crate) fn depends_on_builder(how: &str, help: &str) -> Self {
+        Fact::DependsOnBuilder(how.into()).finding(Severity::Warning).with_remedies([Remedy::other(help.to_owned())])
+    }
+
     /// Replaces its remedies.
     pub(crate) fn with_remedies(self, remedies: impl IntoIterator<Item = Remedy>) -> Self {
         Self { remedies: Vec::from_iter(remedies), ..self }
@@ -81,6 +88,7 @@ impl Finding {
     pub fn message(&self) -> String {
         let premise = match self.builder {
             Some(BuilderRole::RunsBase) => "a RUN step needs the builder to run this base: ",
+            Some(BuilderRole::PullsImage) => "the builder cannot pull this image: ",
             Some(BuilderRole::PicksVariant) => "the builder picks the variant: ",
             None => "",
         };

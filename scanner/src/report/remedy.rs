@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use super::Fact;
+use super::{Fact, LayerKind};
 use crate::host::Runtime;
 
 /// One way to deal with a finding. It displays as words, which may quote an image's or a file's own text.
@@ -25,6 +25,15 @@ pub enum Remedy {
     },
     /// Write this `FROM` instruction in the Dockerfile.
     WriteFrom(String),
+    /// Build with this `NAME=VALUE`.
+    BuildArg(String),
+    /// Give a variable another value.
+    SetVariable {
+        /// `NAME=VALUE`.
+        assignment: String,
+        /// Where it is set, such as `.env`.
+        place: String,
+    },
     /// Run this command, which repairs the index.
     FixIndex(String),
     /// Give the host this runtime.
@@ -47,6 +56,11 @@ pub enum Remedy {
 }
 
 impl Remedy {
+    /// Follows a remedy that names a tag with another version of the software.
+    pub(crate) const OTHER_VERSION: Self = Self::Caveat("That tag has another version of the software, so test on it");
+    /// Follows the advice to take another base, where a search found none.
+    pub(crate) const NONE_FOUND: Self = Self::Caveat("No tag of this version of the base was found for that host");
+
     pub(crate) fn other(text: impl Into<Cow<'static, str>>) -> Self {
         Self::Other(text.into())
     }
@@ -63,6 +77,8 @@ impl fmt::Display for Remedy {
                 parent_tag.iter().try_for_each(|end| write!(f, ", or a parent image whose tag ends in {end}"))
             }
             Self::WriteFrom(line) => write!(f, "for this host, write `{line}`"),
+            Self::BuildArg(assignment) => write!(f, "for this host, build with `--build-arg {assignment}`"),
+            Self::SetVariable { assignment, place } => write!(f, "for this host, set `{assignment}` in {place}"),
             Self::FixIndex(command) => write!(f, "repair the index with `{command}`"),
             Self::UpgradeRuntime(runtime) if runtime.is_docker() => f.write_str("upgrade the host to a current Docker"),
             Self::UpgradeRuntime(runtime) => write!(f, "upgrade the host to {}", super::naming::names(&[*runtime])),
@@ -104,6 +120,11 @@ pub(super) fn usual(fact: &Fact) -> Option<Remedy> {
         Fact::WrongPick { .. } => "take that entry out of the index",
         Fact::OlderPick { .. } => "give the host a tag that holds only its own release",
         Fact::OtherPick { .. } => "if the host runs that, say so with --runtime",
+        Fact::CannotUnpack { layers: LayerKind::OciInDocker, .. } => {
+            "push the image again, all in the OCI format or all in Docker's"
+        }
+        Fact::UnusedBuildArg(_) => "check its spelling, or leave it out",
+        Fact::UnknownCpuLevel(_) => "write the entry's variant as `v8`, `v7` or the like, or leave it out",
         Fact::CannotUnpack { .. } => "push the image with gzip layers",
         Fact::UnpacksIfSetUp(_) => {
             "make sure that the host has the keys or the plugin for them, or push the image with gzip layers"
@@ -112,7 +133,7 @@ pub(super) fn usual(fact: &Fact) -> Option<Remedy> {
         Fact::NoPlatformInEntry(_) => "copy the config's platform into the entry",
         Fact::NoVersion(_) => {
             "if it is a HostProcess image, check it with --host-process; otherwise rebuild it with a tool that keeps \
-             the base image's os.version"
+             the base image's os.version, or write that into an index with `fix --os-version`"
         }
         Fact::NoVersionInEntry(_) | Fact::Contradiction { .. } => "copy the config's os.version into the entry",
         Fact::MalformedVersion { .. } => "write it as 10.0.BUILD.REVISION",

@@ -66,6 +66,15 @@ pub struct Suggestion {
     /// What else changes with it, in a few words each.
     #[serde(skip)]
     pub caveats: Vec<String>,
+    #[serde(skip)]
+    pub(crate) is_other_version: bool,
+}
+
+impl Suggestion {
+    /// The remark for a remedy that names it.
+    pub(crate) fn caveat(&self) -> Option<Remedy> {
+        self.is_other_version.then_some(Remedy::OTHER_VERSION)
+    }
 }
 
 /// The bytes of layers that a pull fetches.
@@ -106,7 +115,15 @@ pub struct Report {
 impl Report {
     /// A report on which nothing was judged.
     pub(crate) fn unjudged(verdict: Verdict, finding: Finding) -> Self {
-        let findings = vec![finding];
+        Self::without_variant(verdict, vec![finding])
+    }
+
+    /// A pass that rests on no variant.
+    pub(crate) fn passed(remark: Option<Finding>) -> Self {
+        Self { pulls: true, runs: true, ..Self::without_variant(Verdict::Compatible, Vec::from_iter(remark)) }
+    }
+
+    fn without_variant(verdict: Verdict, findings: Vec<Finding>) -> Self {
         Self {
             verdict,
             pulls: false,

@@ -153,7 +153,13 @@ pub(super) fn message(fact: &Fact) -> String {
         Fact::OverBudget { bytes, budget } => {
             format!("a pull downloads {}, over the budget of {}", size(*bytes), size(*budget))
         }
+        Fact::UnusedBuildArg(name) => format!("no ARG declares the build argument {}", excerpt(name, 100)),
+        Fact::UnknownCpuLevel(platform) => format!(
+            "it is listed as {platform}, and `{}` is no CPU level that runtimes know",
+            excerpt(platform.variant.as_deref().unwrap_or_default(), 40)
+        ),
         Fact::DownloadEstimate(text)
+        | Fact::DependsOnBuilder(text)
         | Fact::NotJudged(text)
         | Fact::Assumed(text)
         | Fact::Unresolved(text)
@@ -189,6 +195,7 @@ fn layer_kind(layers: &LayerKind) -> String {
     match layers {
         LayerKind::Zstd => "zstd layers".into(),
         LayerKind::DockerZstd => "zstd layers in a Docker manifest".into(),
+        LayerKind::OciInDocker => "OCI layers in a Docker manifest".into(),
         LayerKind::Encrypted => "encrypted layers".into(),
         LayerKind::Other(media_type) => format!("layers of type {}", excerpt(media_type, 100)),
     }

@@ -32,8 +32,19 @@ pub struct Variant {
     pub(crate) reading: Reading,
     /// See [`Descriptor::is_zstd_copy`].
     pub(crate) is_recompressed_copy: bool,
+    pub(crate) has_docker_manifest: bool,
+    pub(crate) version_from: VersionFrom,
     /// What its layers show, for each way to start it and each CPU that was asked about.
     pub(crate) starts: BTreeMap<(Arc<Launch>, Cpu), Start>,
+}
+
+/// Where the Windows version in a variant's config comes from.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum VersionFrom {
+    #[default]
+    Itself,
+    Base,
+    User,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]

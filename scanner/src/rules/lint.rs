@@ -5,10 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::fit::{Fit, is_patched_beyond};
 use super::judgement::Judgement;
 use super::pick::{unknown_feature, version_of};
-use super::{Reading, Variant, could_suit};
+use super::{Reading, Variant, VersionFrom, could_suit};
 use crate::host::{Cpu, Edition, Isolation, Release, Runtime, SERVER_2016, WindowsHost};
 use crate::oci::Platform;
 use crate::report::{Fact, Finding, Remedy, Severity};
+use crate::text::excerpt;
 
 pub(crate) fn findings(judgement: &Judgement<'_>) -> Vec<Finding> {
     let host = judgement.host;
@@ -36,7 +37,8 @@ pub(crate) fn findings(judgement: &Judgement<'_>) -> Vec<Finding> {
             });
         }
     }
-    if judgement.image.is_fragment {
+    // A schema 1 manifest holds all that a config would.
+    if judgement.image.is_fragment && judgement.nearest.reading != Reading::Schema1 {
         let fact = if judgement.image.is_index() { Fact::LoneIndex } else { Fact::LoneConfig };
         findings.push(fact.finding(Severity::Note));
     }
@@ -110,6 +112,12 @@ fn risks(judgement: &Judgement<'_>, variant: &Variant) -> Vec<Finding> {
     let mut findings = Vec::new();
     if variant.reading == Reading::Schema1 {
         findings.push(Fact::Schema1.finding(Severity::Warning));
+    }
+    if variant.version_from == VersionFrom::Base {
+        let base = variant.origin().and_then(|origin| origin.base_name.as_deref()).unwrap_or_default();
+        let base = excerpt(base, 200);
+        findings
+            .push(Finding::assumed(&format!("the image states no Windows version, and has that of its base, {base}")));
     }
     let may_be_any_containerd =
         host.windows().is_none() && matches!(host.runtime, None | Some(Runtime::Containerd(None)));

@@ -5,6 +5,7 @@ use super::flavour::Flavour;
 use super::releases::runnable_bases;
 use super::{Image, Variant};
 use crate::host::{Cpu, Edition, Host, Isolation, Release, Runtime, System};
+use crate::oci::Platform;
 use crate::report::{Fact, Finding, Remedy, Severity};
 use crate::text::excerpt;
 
@@ -24,6 +25,9 @@ pub(super) fn finding(miss: Miss, nearest: &Variant, image: &Image, host: &Host,
             Remedy::other(format!("add a {os} variant")),
             Remedy::other(format!("run it only on {} hosts", excerpt(&label.os, 40))),
         ]),
+        Miss::Cpu if misspelt_level(image, host).is_some() => {
+            error(Fact::UnknownCpuLevel(misspelt_level(image, host).unwrap_or(label)))
+        }
         Miss::Cpu => {
             let build = if must_keep_variants(image, host, others) { "add a variant for" } else { "build it for" };
             let other_way = match Cpu::of(&label).architecture() {
@@ -45,6 +49,14 @@ pub(super) fn finding(miss: Miss, nearest: &Variant, image: &Image, host: &Host,
         Miss::February2020 => error(Fact::February2020(label)),
         Miss::Missing => error(Fact::VariantMissing(nearest.choice())),
     }
+}
+
+/// The label of a variant for the host's architecture that is lost to a level such as `armv8`.
+fn misspelt_level(image: &Image, host: &Host) -> Option<Platform> {
+    image.variants().into_iter().map(Variant::platform).find(|platform| {
+        let cpu = Cpu::of(platform);
+        platform.os == host.os() && cpu.architecture() == host.cpu.architecture() && !cpu.is_known()
+    })
 }
 
 /// An index serves hosts that this check may not know of. And a rebuild for one host may break another of the check.
@@ -86,11 +98,15 @@ fn named_base(nearest: &Variant, host: &Host) -> Option<Remedy> {
     })
 }
 
-/// For the author of a Dockerfile, when no tag can be named.
-pub(crate) fn base_advice(host: &Host) -> Remedy {
-    Remedy::other(match best_base(host).and_then(|release| release.base_tag) {
-        Some(tag) => format!("put an image that is built on {tag} in FROM"),
-        None => format!("put an image for {}/{} in FROM", host.os(), host.cpu.as_detected()),
+/// For the author of a Dockerfile, when no tag can be named. The base's name is made of the arguments in `settings`.
+pub(crate) fn base_advice(host: &Host, settings: &[&str]) -> Remedy {
+    let image = match best_base(host).and_then(|release| release.base_tag) {
+        Some(tag) => format!("an image that is built on {tag}"),
+        None => format!("an image for {}/{}", host.os(), host.cpu.as_detected()),
+    };
+    Remedy::other(match settings {
+        [] => format!("put {image} in FROM"),
+        names => format!("for this host, set {} so that FROM names {image}", excerpt(&names.join(" or "), 200)),
     })
 }
 

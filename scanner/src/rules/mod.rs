@@ -33,7 +33,7 @@ pub(crate) use fit::could_run;
 pub use fit::could_suit;
 pub(crate) use flavour::Flavour;
 pub use image::{Image, Variant};
-pub(crate) use image::{Member, Reading};
+pub(crate) use image::{Member, Reading, VersionFrom};
 pub use judgement::{Options, check};
 pub(crate) use misfit::{base_advice, best_base};
 pub(crate) use pick::version_of;

@@ -97,6 +97,7 @@ fn about_layers(runtimes: &[Runtime], picked: &Variant) -> Option<Finding> {
     let layers = match worst.format {
         Format::Zstd => LayerKind::Zstd,
         Format::DockerZstd => LayerKind::DockerZstd,
+        Format::OciInDocker => LayerKind::OciInDocker,
         Format::Encrypted => LayerKind::Encrypted,
         _ => LayerKind::Other(worst.media_type.into()),
     };

@@ -15,6 +15,8 @@ pub(crate) enum Format {
     Zstd,
     /// zstd in a Docker manifest, as BuildKit writes it without `oci-mediatypes`. containerd learnt this type late.
     DockerZstd,
+    /// An OCI layer in a Docker manifest, which containers/image refuses whatever its compression.
+    OciInDocker,
     /// bzip2 or xz.
     OldCompression,
     Encrypted,
@@ -60,7 +62,7 @@ impl Format {
             Self::Zstd | Self::DockerZstd => "zstd",
             Self::Encrypted => "encrypted",
             Self::Erofs => "erofs",
-            Self::OldCompression | Self::UnknownLayer | Self::NotALayer => "other",
+            Self::OciInDocker | Self::OldCompression | Self::UnknownLayer | Self::NotALayer => "other",
         }
     }
 
@@ -102,7 +104,8 @@ pub(super) struct Obstacle<'a> {
 
 pub(super) fn obstacle(variant: &Variant, runtime: Runtime) -> Option<Obstacle<'_>> {
     let all = variant.layer_media_types().into_iter().map(|media_type| {
-        let format = Format::of(media_type);
+        let is_mixed = variant.has_docker_manifest && media_type.starts_with("application/vnd.oci.");
+        let format = if is_mixed && runtime == Runtime::CriO { Format::OciInDocker } else { Format::of(media_type) };
         Obstacle { support: format.support(runtime), format, media_type }
     });
     all.filter(|obstacle| obstacle.support != Support::Yes).max_by_key(|obstacle| obstacle.support)
@@ -128,6 +131,9 @@ impl Variant {
     /// How its layers are packed: `gzip`, `zstd`, `none`, `encrypted`, `erofs` or `other`, each once.
     pub fn compressions(&self) -> Vec<&'static str> {
         let mut names: Vec<_> = self.layer_media_types().into_iter().map(|kind| Format::of(kind).name()).collect();
+        if names.is_empty() && self.is_recompressed_copy {
+            names.push("zstd");
+        }
         names.sort_unstable();
         names.dedup();
         names

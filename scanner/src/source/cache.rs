@@ -52,15 +52,17 @@ impl PartCache {
         }
     }
 
-    /// The top document of `reference`, and the way to its other parts, if `repository`'s login may read it.
-    pub(crate) async fn open<'a>(
-        &'a self,
-        reference: &'a Reference,
-        repository: &'a Repository,
+    /// The top document of `version`, and the way to its other parts, if `repository`'s login may read it.
+    pub(crate) async fn open(
+        &self,
+        repository: Repository,
+        version: &Version,
         identity: &Identity,
-    ) -> Result<(Document, impl Fetch + 'a), Error> {
-        let view = View { cache: self, reference, repository, store: Store::Registry(Box::new(repository.clone())) };
-        let root = self.lookups.join((reference.clone(), identity.clone()), || view.look_up()).await?;
+    ) -> Result<(Document, View<'_>), Error> {
+        let (registry, name) = (repository.registry_name().into(), repository.name().into());
+        let reference = Reference { registry, repository: name, version: version.clone() };
+        let view = View { cache: self, reference, store: Store::Registry(Box::new(repository.clone())), repository };
+        let root = self.lookups.join((view.reference.clone(), identity.clone()), || view.look_up()).await?;
         Ok((root, view))
     }
 }
@@ -77,10 +79,10 @@ pub(crate) async fn confirmed_digest(repository: &Repository, version: &Version)
 }
 
 /// One caller's view of one repository.
-struct View<'a> {
+pub(crate) struct View<'a> {
     cache: &'a PartCache,
-    reference: &'a Reference,
-    repository: &'a Repository,
+    reference: Reference,
+    pub(crate) repository: Repository,
     store: Store,
 }
 
@@ -96,7 +98,7 @@ impl View<'_> {
             return root;
         }
         drop(has_ended);
-        match confirmed_digest(self.repository, &self.reference.version).await? {
+        match confirmed_digest(&self.repository, &self.reference.version).await? {
             Some(digest) => self.manifest(&digest).await,
             None => self.get_root().await,
         }

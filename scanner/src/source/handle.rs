@@ -6,15 +6,15 @@ use std::sync::Arc;
 use futures_util::{FutureExt, StreamExt, TryStreamExt, stream};
 use tokio::task::spawn_blocking;
 
+use super::base_version::{set_version, unversioned};
 use super::opened::Opened;
 use super::parts::Parts;
-use super::store::Joined;
-use super::{Depth, Fetch, Location, Opener, Progress, Store, archive, daemon, read_for_hosts};
+use super::{Depth, Fetch, Location, Opener, Progress, Reader, Store, archive, daemon, read_for_hosts};
 use crate::Error;
-use crate::host::Host;
+use crate::host::{Host, WindowsVersion};
 use crate::oci::{Content, Digest, Document};
 use crate::registry::{Client, Repository};
-use crate::rules::{self, Image, ImageName};
+use crate::rules::{self, Image, ImageName, VersionFrom};
 use crate::start::Launch;
 
 const BLOBS_AT_ONCE: usize = 4;
@@ -24,6 +24,10 @@ pub struct Source {
     opened: Opened,
     /// What advice calls it.
     pub(crate) name: ImageName,
+    /// Finds the base of a Windows variant that states no version.
+    bases: Option<Reader>,
+    /// For such a variant whose base is not found.
+    given_version: Option<WindowsVersion>,
 }
 
 impl fmt::Debug for Source {
@@ -38,22 +42,30 @@ impl fmt::Debug for Source {
 impl Source {
     /// Finds the image at `location`.
     pub async fn open(location: &Location, client: &Client, depth: Depth) -> Result<Self, Error> {
+        let bases = Some(Reader::new(client.clone()));
         let opened = match location.clone() {
             Location::Registry(reference) => {
-                let repository = client.repository(&reference)?;
-                let root = repository.manifest(&reference.version).await?;
-                return Ok(Self { name: location.image_name(), ..Self::in_repository(repository, root) });
+                let version = &reference.version;
+                let open = |route: Repository| async move { Ok((route.manifest(version).await?, route)) };
+                let (root, repository) = client.first_answer(&reference, open).await?;
+                return Ok(Self { name: location.image_name(), bases, ..Self::in_repository(repository, root) });
             }
             Location::Path { path, name } => spawn_blocking(move || archive::open_path(&path, name.as_deref(), depth)),
             Location::Stdin => spawn_blocking(move || archive::open_stream(std::io::stdin(), None, depth)),
             Location::Daemon(name) => spawn_blocking(move || daemon::open(&name, depth)),
         };
-        Ok(Self { opened: opened.await??, name: location.image_name() })
+        Ok(Self { opened: opened.await??, name: location.image_name(), bases, given_version: None })
+    }
+
+    /// Takes `version` for each Windows variant that states none, and whose base is not found.
+    #[must_use]
+    pub fn with_os_version(self, version: WindowsVersion) -> Self {
+        Self { given_version: Some(version), ..self }
     }
 
     /// The image whose top document is `root`, and whose other parts are in `repository`.
     pub fn in_repository(repository: Repository, root: Document) -> Self {
-        Self { opened: Opened::Whole { store: Store::Registry(Box::new(repository)), root }, name: ImageName::Unknown }
+        Self::new(Store::Registry(Box::new(repository)), root)
     }
 
     /// The facts needed to judge the image on `hosts`: children for other systems are not read.
@@ -63,6 +75,14 @@ impl Source {
             Opened::Facts(image) => Ok(image.clone()),
             Opened::Whole { store, root } => {
                 let mut image = read_for_hosts(store, root, hosts).await?;
+                if let Some(reader) = &self.bases {
+                    reader.add_base_versions(&mut image).await;
+                }
+                if let Some(version) = self.given_version {
+                    for variant in unversioned(&mut image) {
+                        set_version(variant, version.to_string(), VersionFrom::User);
+                    }
+                }
                 if store.is_legacy() {
                     image.forget_digests();
                 }
@@ -118,12 +138,18 @@ impl Source {
         }
     }
 
-    pub(crate) fn joined(parts: Joined, root: Document, name: ImageName) -> Self {
-        Self::new(Store::Joined(parts.into()), root, name)
+    pub(crate) fn new(store: Store, root: Document) -> Self {
+        Self { opened: Opened::Whole { store, root }, name: ImageName::Unknown, bases: None, given_version: None }
     }
 
-    pub(crate) fn new(store: Store, root: Document, name: ImageName) -> Self {
-        Self { opened: Opened::Whole { store, root }, name }
+    /// The same image in another form.
+    pub(crate) fn with_parts(&self, store: Store, root: Document) -> Self {
+        Self {
+            name: self.name.clone(),
+            bases: self.bases.clone(),
+            given_version: self.given_version,
+            ..Self::new(store, root)
+        }
     }
 
     pub(crate) fn is_in_daemon(&self) -> bool {

@@ -1,6 +1,7 @@
 //! Reads images from registries, OCI layouts, archives and Docker daemons.
 
 mod archive;
+mod base_version;
 mod cache;
 mod choose;
 pub(crate) mod daemon;

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use super::{Identity, PartCache, read_for_hosts};
+use super::cache::View;
+use super::{Identity, MAX_BYTES, PartCache, read_for_hosts};
 use crate::Error;
 use crate::host::Host;
-use crate::oci::{Digest, Reference};
-use crate::registry::Client;
+use crate::oci::{Digest, Document, Reference};
+use crate::registry::{Client, Repository};
 use crate::rules::Image;
 
 #[derive(Clone)]
@@ -17,6 +18,15 @@ pub(crate) struct Reader {
 }
 
 impl Reader {
+    pub(crate) fn new(client: Client) -> Self {
+        Self { client, identity: None, cache: Arc::new(PartCache::new(MAX_BYTES)) }
+    }
+
+    /// The top document of `reference`, and the way to its other parts.
+    pub(crate) async fn open(&self, reference: &Reference) -> Result<(Document, View<'_>), Error> {
+        self.client.first_answer(reference, |route| self.cache.open(route, &reference.version, &self.identity)).await
+    }
+
     /// One that first tries these `dockerconfigjson` documents, each with a name for error messages.
     pub(crate) fn with_secrets(&self, secrets: &[(String, Vec<u8>)]) -> Self {
         let digests: String = secrets.iter().map(|(_, content)| Digest::of(content).to_string()).collect();
@@ -25,9 +35,9 @@ impl Reader {
     }
 
     /// For an image that no verdict rests on, so that a failure is not worth waiting out.
-    pub(crate) async fn read_once(&self, reference: &Reference, host: &Host) -> Result<Image, Error> {
-        let repository = self.client.repository(reference)?.without_retries();
-        let (root, parts) = self.cache.open(reference, &repository, &self.identity).await?;
-        read_for_hosts(&parts, &root, std::slice::from_ref(host)).await
+    pub(crate) async fn read_once(&self, reference: &Reference, hosts: &[Host]) -> Result<Image, Error> {
+        let open = |route: Repository| self.cache.open(route.without_retries(), &reference.version, &self.identity);
+        let (root, parts) = self.client.first_answer(reference, open).await?;
+        read_for_hosts(&parts, &root, hosts).await
     }
 }

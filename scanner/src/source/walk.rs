@@ -132,9 +132,13 @@ impl Walk<'_> {
                     }
                     let mut config = self.config(&manifest.config, variant.entry.is_some()).await?;
                     // A label may have come down from the parent image, and then names the grandparent.
-                    config.origin.base_name = manifest.base_name.clone().or(config.origin.base_name);
+                    if manifest.base_name.is_some() {
+                        config.origin.base_name.clone_from(&manifest.base_name);
+                        config.origin.base_digest = manifest.base_digest.clone().or(config.origin.base_digest);
+                    }
                     variant.config = Some(config);
                     variant.layers.clone_from(&manifest.layers);
+                    variant.has_docker_manifest = document.media_type() == media_type::DOCKER_MANIFEST;
                     variant.reading = Reading::Read;
                 }
             }

@@ -18,7 +18,7 @@ use crate::host::Host;
 use crate::oci::{Descriptor, Digest, Document, Reference, Version, Written};
 use crate::registry::{Repository, TagList};
 use crate::report::{Code, Remedy, Report, Suggestion, Verdict};
-use crate::rules::{self, Flavour, Image, Variant};
+use crate::rules::{self, Flavour, Image, Member, Variant};
 use crate::source::{Fetch, Identity, Reader, read_image};
 use crate::{Error, ErrorKind};
 
@@ -85,26 +85,58 @@ impl Suggester {
         let Some(name) = windows.find_map(|variant| variant.origin()?.base_name.as_deref()) else { return };
         if let Some(base) = self.search(reader, name, failure).await.into_iter().next() {
             finding.remedies.retain(|remedy| !matches!(remedy, Remedy::Base { .. }));
-            finding.remedies.push(Remedy::Base { current: name.into(), wanted: base.image, parent_tag: None });
+            finding.remedies.push(Remedy::Base { current: name.into(), wanted: base.image.clone(), parent_tag: None });
+            finding.remedies.extend(base.caveat());
+        } else {
+            finding.remedies.push(Remedy::NONE_FOUND);
         }
+    }
+
+    /// The first route to `reference` that lists some tag, or else the very first, with its list.
+    async fn listed_route(
+        &self,
+        reader: &Reader,
+        reference: &Reference,
+    ) -> Option<(Repository, Arc<OnceCell<TagList>>)> {
+        let mut first = None;
+        for route in reader.client.routes(reference).ok()? {
+            let route = route.without_retries();
+            let key = (format!("{}/{}", route.registry_name(), route.name()), reader.identity.clone());
+            let cell = self.lists.get_with(key, Arc::default);
+            if !cell.get_or_init(|| list_tags(&route)).await.tags.is_empty() {
+                return Some((route, cell));
+            }
+            first.get_or_insert((route, cell));
+        }
+        first
+    }
+
+    /// The tags that pass, in place of `name`, which does not exist.
+    pub(crate) async fn instead_of(
+        &self,
+        reader: &Reader,
+        name: &str,
+        host: &Host,
+        judge: Judge<'_>,
+    ) -> Vec<Suggestion> {
+        let image =
+            &Image { digest: None, root: Member::Index { entry: None, children: Vec::new() }, is_fragment: false };
+        self.search(reader, name, Failure { image, host, judge }).await
     }
 
     /// Best first. Whatever goes wrong here only makes the list shorter.
     async fn search(&self, reader: &Reader, name: &str, failure: Failure<'_>) -> Vec<Suggestion> {
         let deadline = Instant::now() + SEARCH_TIMEOUT;
         let Some((written, reference, tag)) = split(name) else { return Vec::new() };
-        let Ok(repository) = reader.client.repository(&reference) else { return Vec::new() };
-        let repository = repository.without_retries();
+        let Some((repository, list)) = self.listed_route(reader, &reference).await else { return Vec::new() };
+        let Some(list) = list.get() else { return Vec::new() };
 
         let wanted = Wanted::new(&reference.repository, tag, built_on(failure.image), failure.host);
-        let key = (format!("{}/{}", reference.registry, reference.repository), reader.identity.clone());
-        let cell = self.lists.get_with(key, Arc::default);
-        let list = cell.get_or_init(|| list_tags(&repository)).await;
         let guesses = if list.is_whole { Vec::new() } else { wanted.guesses() };
         let mut candidates = VecDeque::from(wanted.candidates(list.tags.iter().chain(&guesses)));
 
         let own_date = failure.image.variants().into_iter().filter_map(created).max();
-        let search = Search { reader, repository, reference, failure, requests: AtomicUsize::new(0) };
+        let search = Search { reader, repository, failure, requests: AtomicUsize::new(0) };
         let mut found: Vec<Found> = Vec::new();
         while let Some(candidate) = candidates.pop_front() {
             if found.len() == MAX_SUGGESTIONS || (candidate.is_last_resort && !found.is_empty()) {
@@ -209,7 +241,8 @@ impl Found {
             caveats.push(format!("the {} edition", self.candidate.more_words.join("-")));
         }
         caveats.extend(self.candidate.other_flavour.map(|flavour| format!("on {}", flavour.name())));
-        if failure.image.variants().iter().all(|variant| variant.platform().is_windows() != platform.is_windows()) {
+        let own = failure.image.variants();
+        if !own.is_empty() && own.iter().all(|variant| variant.platform().is_windows() != platform.is_windows()) {
             caveats.push("another OS".to_owned());
         }
         Suggestion {
@@ -218,6 +251,7 @@ impl Found {
             created: created(&self.variant).map(|time| time.strftime("%FT%TZ").to_string()),
             platform,
             caveats,
+            is_other_version: self.candidate.is_other_version,
         }
     }
 }
@@ -226,7 +260,6 @@ impl Found {
 struct Search<'a> {
     reader: &'a Reader,
     repository: Repository,
-    reference: Reference,
     failure: Failure<'a>,
     requests: AtomicUsize,
 }
@@ -235,9 +268,8 @@ impl Search<'_> {
     async fn try_tag(&self, candidate: Candidate) -> Result<Option<Found>, Error> {
         // A guess may have come out too long for a tag.
         let version @ Version::Tag(_) = candidate.tag.parse()? else { return Ok(None) };
-        let reference = Reference { version, ..self.reference.clone() };
         spend(&self.requests)?;
-        let (root, parts) = self.reader.cache.open(&reference, &self.repository, &self.reader.identity).await?;
+        let (root, parts) = self.reader.cache.open(self.repository.clone(), &version, &self.reader.identity).await?;
         let counted = Counted { parts, requests: &self.requests };
         let may_run = |entry: &Descriptor| {
             entry.platform.as_ref().is_none_or(|platform| rules::could_run(platform, self.failure.host))

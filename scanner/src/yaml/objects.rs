@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_saphyr::ExternalMessageSource;
 use serde_saphyr::budget::BudgetBreach;
@@ -36,7 +37,17 @@ pub(crate) fn parse(text: &str) -> Result<impl Iterator<Item = Value> + use<>, E
     Ok(documents.into_iter().flat_map(|document| document.into_objects(None)))
 }
 
-fn documents(text: &str) -> Result<Vec<Packed>, Error> {
+/// The documents of `text` as `T`, for a small file whose values need more than [`parse`] keeps of them.
+pub(crate) fn parse_as<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, Error> {
+    // This holds the text to the limits, and has the words for what is wrong with it.
+    drop(parse(text)?);
+    let as_it_is = serde_saphyr::from_multiple_with_options(text, options(text));
+    let documents =
+        as_it_is.or_else(|_| serde_saphyr::from_multiple_with_options(&without_prompts(text), options(text)));
+    documents.map_err(|error| unreadable(text, &error))
+}
+
+fn options(text: &str) -> serde_saphyr::Options {
     // The visitors count the values of each object, and aliases have limits of their own.
     let budget = serde_saphyr::budget! {
         max_events: usize::MAX,
@@ -45,14 +56,17 @@ fn documents(text: &str) -> Result<Vec<Packed>, Error> {
         max_total_scalar_bytes: text.len() + MAX_REPEATED_BYTES,
         enforce_alias_anchor_ratio: false,
     };
-    let options = serde_saphyr::options! {
+    serde_saphyr::options! {
         budget: budget,
         duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins,
         strict_booleans: true,
         with_snippet: false,
-    };
+    }
+}
+
+fn documents(text: &str) -> Result<Vec<Packed>, Error> {
     HAS_TOO_MANY.set(false);
-    match serde_saphyr::from_multiple_with_options::<YamlDocument>(text, options) {
+    match serde_saphyr::from_multiple_with_options::<YamlDocument>(text, options(text)) {
         Ok(documents) => Ok(documents.into_iter().map(|document| document.0).collect()),
         Err(error) if is_too_many(&error) => Err(too_many_values()),
         Err(error) => json_documents(text, &error),

@@ -6,14 +6,13 @@ use std::path::{Path, PathBuf};
 use futures_util::{StreamExt, stream};
 use imgcompat_scanner::Error;
 use imgcompat_scanner::cluster::Cluster;
-use imgcompat_scanner::definitions::{Context, Definitions};
 use imgcompat_scanner::host::Host;
-use imgcompat_scanner::kube::{Audit, Fleet, ImageKey, Manifests, PullSecret, Workloads};
+use imgcompat_scanner::kube::{Audit, Fleet, ImageKey, PullSecret, Workloads};
 use imgcompat_scanner::oci::Reference;
 use imgcompat_scanner::report::Workload;
 
 use super::build::BuildArgs;
-use super::files::{Files, read_referred};
+use super::inputs::Inputs;
 use crate::args::hosts::HostArgs;
 use crate::args::login::LoginArgs;
 use crate::args::rules::RuleArgs;
@@ -26,9 +25,12 @@ const SECRETS_AT_ONCE: usize = 32;
 #[derive(clap::Args)]
 #[command(next_help_heading = "Workloads")]
 pub(super) struct AuditArgs {
-    /// Check the images in Kubernetes manifests, a Dockerfile, a Compose file or an ECS task definition. Takes a file, a folder or -. Repeats
+    /// Check the images in Kubernetes manifests, a Dockerfile, Compose files, the JSON of `docker buildx bake --print` or an ECS task definition. Takes a file, a folder or -. Repeats
     #[arg(long = "file", short, value_name = "PATH")]
-    files: Vec<PathBuf>,
+    pub(super) files: Vec<PathBuf>,
+    /// In a folder or the repository, leave out what matches this line of .gitignore. Repeats
+    #[arg(long = "exclude", value_name = "GLOB", conflicts_with = "event")]
+    pub(super) excluded: Vec<String>,
     /// With --cluster and no image, check only this namespace
     #[arg(long, short, value_name = "NAME", requires = "cluster", conflicts_with_all = ["files", "images"])]
     namespace: Option<String>,
@@ -44,7 +46,7 @@ pub(super) struct AuditArgs {
     #[arg(conflicts_with_all = ["format", "reports", "strict", "allowed"])]
     pub(super) patch: bool,
     #[command(flatten)]
-    build: BuildArgs,
+    pub(super) build: BuildArgs,
 }
 
 impl AuditArgs {
@@ -100,13 +102,14 @@ fn windows_build(host: &Host) -> Option<u32> {
     host.windows().map(|windows| windows.version.build)
 }
 
+/// Also returns the account of the files that were read.
 pub(super) async fn run(
     args: &AuditArgs,
     hosts: &HostArgs,
     rules: &RuleArgs,
     login: &LoginArgs,
     settings: &Settings,
-) -> Result<Vec<Outcome>, Error> {
+) -> Result<(Vec<Outcome>, String), Error> {
     if rules.baseline.is_some() {
         return Err(usage(
             "--baseline compares images, not workloads",
@@ -116,14 +119,9 @@ pub(super) async fn run(
     let (today, cluster) = hosts.optional_fleet(settings).await?;
     let upgraded = args.upgraded(&today)?;
     let fleet = upgraded.as_ref().unwrap_or(&today);
-    let builder = args.build.builder(settings)?;
-    let build_args = args.build.values()?;
-    let mut context = Context::new(fleet);
-    context.builder = builder.as_ref();
-    context.build_args = &build_args;
-    context.target = args.build.target.as_deref();
-    let (Manifests { mut workloads, .. }, definitions) = read_files(args, context)?;
-    if definitions.is_empty() || !workloads.is_empty() {
+    let Inputs { manifests, with_own_hosts, definitions, inventory } = Inputs::read(args, hosts, fleet, settings)?;
+    let mut workloads = manifests.workloads;
+    if cluster.is_some() && !args.has_files() || !workloads.is_empty() {
         hosts.require_hosts(fleet)?;
     }
     if let Some(cluster) = &cluster {
@@ -137,43 +135,29 @@ pub(super) async fn run(
     if upgraded.is_some() {
         audit = audit.upgraded_from(&today);
     }
-    let keys = audit.images();
+    let of_entries = with_own_hosts.iter().map(|(manifests, fleet)| Audit::new(&manifests.workloads, fleet));
+    let audits: Vec<Audit<'_>> = [audit].into_iter().chain(of_entries).collect();
+    let keys: BTreeSet<ImageKey> = audits.iter().flat_map(Audit::images).collect();
     let names = keys.iter().map(|key| key.image.as_str()).chain(definitions.images());
     let references = names.filter_map(|name| name.parse::<Reference>().ok());
     let client = login.client(settings, references.map(|reference| reference.registry))?;
     let checker = rules.checker(&client, settings).await?.with_nodes_of(fleet);
     let secrets = pull_secrets(&keys, cluster.as_ref()).await;
-    let (mut outcomes, of_files) = tokio::join!(checker.audit(&audit, &secrets), checker.check_files(&definitions));
+    let of_audits = async {
+        let mut outcomes = checker.audit(&audits[0], &secrets).await;
+        for audit in &audits[1..] {
+            outcomes.extend(checker.audit(audit, &secrets).await);
+        }
+        outcomes
+    };
+    let (mut outcomes, of_files) = tokio::join!(of_audits, checker.check_files(&definitions));
     let has_dockerfile =
         of_files.iter().filter_map(Outcome::workload).any(|workload| workload.kind == Workload::DOCKERFILE);
     outcomes.extend(of_files);
-    if args.build.are_given() && !has_dockerfile {
+    if args.build.are_for_dockerfiles() && !has_dockerfile {
         output::print_note("--build-arg, --target and --builder are for Dockerfiles, and none was read");
     }
-    Ok(outcomes)
-}
-
-pub(super) fn read_files(args: &AuditArgs, mut context: Context<'_>) -> Result<(Manifests, Definitions), Error> {
-    context.environment = &|name| std::env::var(name).ok();
-    context.read_file = &read_referred;
-    let mut files = Files {
-        context,
-        manifests: Manifests::default(),
-        keeps_objects: args.patch,
-        definitions: Definitions::default(),
-    };
-    for path in &args.files {
-        files.add_path(path)?;
-    }
-    let Files { manifests, definitions, .. } = files;
-    if args.has_files() && manifests.workloads.is_empty() && definitions.is_empty() {
-        let message = "the files hold no Pod, Deployment or other workload";
-        return Err(match manifests.workloads.reasons_passed_over().next() {
-            Some((why, help)) => usage(format_args!("{message}. {why}"), help),
-            None => usage(message, "check the path, and that `helm template` printed something"),
-        });
-    }
-    Ok((manifests, definitions))
+    Ok((outcomes, inventory.sentences(&definitions)))
 }
 
 pub(super) async fn add_from_cluster(

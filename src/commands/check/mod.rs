@@ -2,7 +2,10 @@ mod audit;
 mod build;
 mod event;
 mod files;
+mod inputs;
+mod inventory;
 mod patch;
+mod walk;
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
@@ -21,7 +24,7 @@ use crate::args::reports::ReportArgs;
 use crate::args::rules::{RuleArgs, locate, outcomes};
 use crate::config::Settings;
 use crate::input::{about, expand_wildcards, usage};
-use crate::output::{Outcome, Status};
+use crate::output::{self, Outcome, Status};
 
 const IMAGES_AT_ONCE: usize = 32;
 
@@ -29,9 +32,11 @@ const IMAGES_AT_ONCE: usize = 32;
 #[derive(clap::Args)]
 #[command(after_help = "\
 Say what the nodes are with --host, --nodes or --cluster. With --cluster and no image, every workload there is checked.
+With neither an image nor -f, the repository is: [[check.files]] of imgcompat.toml, or else all below this folder.
 Exits 0 if everything runs, 1 if something does not or may not, and 2 if something could not be checked.
 
 Examples:
+  imgcompat check --host ltsc2022,linux/amd64
   imgcompat check example.azurecr.io/web:v1 --host 10.0.17763
   imgcompat check web.tar --host ltsc2022 --host linux/arm64 --format json
   imgcompat check -f Dockerfile --host ltsc2019 --builder windows-2022
@@ -81,18 +86,28 @@ pub(crate) async fn run(mut args: Args, settings: &Settings) -> Result<Status, E
     if args.audit.has_files() && !args.images.is_empty() {
         return Err(images_beside_files(&args.images));
     }
+    if !args.images.is_empty() && (args.audit.build.are_given() || !args.audit.excluded.is_empty()) {
+        return Err(usage(
+            "an image was given with a flag that is for files",
+            "name a file with -f, or leave that flag out",
+        ));
+    }
     if args.audit.patch {
         return patch::run(&args.audit, &args.hosts.for_image(&[], settings), &args.login, settings).await;
     }
-    let outcomes = if !args.images.is_empty() {
-        check_images(&args, settings).await?
-    } else if args.audit.has_files() || args.hosts.uses_cluster() {
-        audit::run(&args.audit, &args.hosts.for_image(&[], settings), &args.rules, &args.login, settings).await?
-    } else {
+    let (outcomes, inventory) = if !args.images.is_empty() {
+        (check_images(&args, settings).await?, String::new())
+    } else if args.event.is_some() {
         return Err(usage("there is nothing to check", "name an image, or pass -f FILE, --event FILE or --cluster"));
+    } else {
+        audit::run(&args.audit, &args.hosts.for_image(&[], settings), &args.rules, &args.login, settings).await?
     };
+    let is_of_repository = args.images.is_empty() && !args.audit.has_files() && !args.hosts.uses_cluster();
     let policy = args.policy.policy_for(&outcomes, None, settings);
     reporter.finish(&outcomes, &policy, None)?;
+    if is_of_repository {
+        reporter.tell(&output::fitted(&inventory))?;
+    }
     if args.audit.has_files() && reporter.is_for_people() {
         patch::mention(&outcomes);
     }

@@ -2,12 +2,12 @@
 
 use imgcompat_scanner::Error;
 use imgcompat_scanner::check::Checker;
-use imgcompat_scanner::definitions::Context;
 use imgcompat_scanner::kube::Prospect;
 use imgcompat_scanner::oci::Reference;
 use imgcompat_scanner::report::Code;
 
-use super::audit::{AuditArgs, add_from_cluster, pull_secrets, read_files};
+use super::audit::{AuditArgs, add_from_cluster, pull_secrets};
+use super::inputs::Inputs;
 use crate::args::hosts::HostArgs;
 use crate::args::login::LoginArgs;
 use crate::config::Settings;
@@ -23,7 +23,7 @@ pub(super) async fn run(
 ) -> Result<Status, Error> {
     // With no hosts, the patch is for the usual kinds of node.
     let (fleet, cluster) = hosts.optional_fleet(settings).await?;
-    let (mut manifests, _) = read_files(args, Context::new(&fleet))?;
+    let mut manifests = Inputs::read(args, hosts, &fleet, settings)?.manifests;
     if let Some(cluster) = &cluster {
         add_from_cluster(args, cluster, &mut manifests.workloads).await?;
     }

@@ -63,8 +63,10 @@ fn the_last_stages_base_is_judged_with_its_line_and_the_from_to_write() {
     let project = Project::new();
     project.write("Dockerfile", STAGED);
     assert_eq!(project.results("Dockerfile --host ltsc2019"), ["8 runtime base:ltsc2022 17763 incompatible"]);
-    let from = format!("`FROM {} AS runtime`", project.registry.name("base:ltsc2019"));
-    project.check("Dockerfile --host ltsc2019").exits(1).says(&["at Dockerfile:8", &from]).never_says("rebuild on");
+    let cure = "`--build-arg RELEASE=ltsc2019`";
+    project.check("Dockerfile --host ltsc2019").exits(1).says(&["at Dockerfile:8", cure]).never_says("rebuild on");
+    let from = format!("`FROM {} AS Build`", project.registry.name("base:ltsc2019"));
+    project.check("Dockerfile --host ltsc2019 --target build").exits(1).says(&[&from]);
     project.check("Dockerfile --host ltsc2019 --format sarif").says(&["\"startLine\": 8"]);
     project.check("Dockerfile --host ltsc2022").succeeds().says(&["runs on Windows Server 2022"]);
 
@@ -182,9 +184,8 @@ fn what_a_dockerfile_leaves_open_is_never_a_pass() {
 }
 
 #[test]
-fn a_folder_is_searched_for_compose_files_and_tasks_but_not_for_dockerfiles() {
+fn a_folder_is_searched_for_compose_files_tasks_and_dockerfiles() {
     let project = Project::new();
-    project.write("deploy/Dockerfile", "FROM REGISTRY/tools\n");
     project.write("deploy/compose.yaml", "services:\n  web:\n    image: REGISTRY/base\n");
     project.write("deploy/values.yaml", "replicas: 2\nservices:\n  web:\n    image: REGISTRY/tools\n");
     project.write("deploy/task.json", r#"{"containerDefinitions": [{"name": "job", "image": "REGISTRY/base"}]}"#);
@@ -192,6 +193,8 @@ fn a_folder_is_searched_for_compose_files_and_tasks_but_not_for_dockerfiles() {
     assert_eq!(results, ["3 web base 17763 compatible", "1 job base 17763 compatible"]);
     project.check("deploy --host ltsc2019").succeeds().says(&["values.yaml", "not-judged"]);
     project.check("deploy --host ltsc2019 --target test").succeeds().says(&["are for Dockerfiles"]);
+    project.write("deploy/Dockerfile", "FROM REGISTRY/tools\n");
+    project.check("deploy --host ltsc2019").exits(1).says(&["os-mismatch"]);
 }
 
 #[test]
@@ -252,10 +255,9 @@ fn a_compose_service_that_is_built_is_judged_by_its_dockerfile() {
 #[test]
 fn compose_says_what_it_has_not_merged_and_outlasts_an_unknown_section() {
     let project = Project::new();
-    project.write("compose.yaml", "services:\n  web:\n    extends: web\n    image: REGISTRY/base\nvolume: {}\n");
-    project.check("compose.yaml --host ltsc2019").succeeds().says(&["`extends` was not read", "docker compose config"]);
-    project.write("compose.yaml", "include: [compose.yaml]\n");
-    project.check("compose.yaml --host ltsc2019 --strict").exits(1).says(&["`include` were not read"]);
+    let services = "services:\n  web:\n    image: REGISTRY/base\nvolume: {}\n";
+    project.write("compose.yaml", &format!("include: ['oci://registry.test/project']\n{services}"));
+    project.check("compose.yaml --host ltsc2019").succeeds().says(&["no local file", "docker compose config"]);
 }
 
 #[test]

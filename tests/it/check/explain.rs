@@ -77,3 +77,19 @@ fn the_cause_in_a_message_decides() {
     diagnose("CannotPullContainerError: image Manifest does not contain descriptor matching platform 'linux/arm64'")
         .says(&["no variant for the node", "--host linux/arm64"]);
 }
+
+#[test]
+fn the_errors_of_swarm_fargate_app_service_and_newer_hosts_are_known() {
+    for (text, says) in [
+        ("web.1  Pending  \"no suitable node (unsupported platform on 3 nodes)\"", "Swarm"),
+        ("CannotPullContainerError: failed to find a descriptor for platform {linux/arm64}", "no variant"),
+        ("hcsshim::PrepareLayer failed in Win32: (0xc0370112)", "Hyper-V"),
+        (
+            "Cannot run the specified image as a Windows Containers Web App. Platform of the specified image: windows, \
+             Version: 10.0.19041.1;",
+            "version 2004",
+        ),
+    ] {
+        Sandbox::new().feed(BINARY, &["explain", "-"], text.as_bytes()).succeeds().says(&[says]);
+    }
+}

@@ -124,3 +124,30 @@ fn a_mistyped_host_pool_or_code_gets_a_suggestion() {
     sandbox.imgcompat(&["explain", "foreign-layer"]).exits(2).says(&["did you mean `foreign-layers`?"]);
     sandbox.imgcompat(&["check", &image, "--host", "banana"]).exits(2).never_says("did you mean");
 }
+
+#[test]
+fn what_powershell_and_the_registry_print_of_a_version_is_a_host() {
+    for (text, says) in [
+        ("Windows 11 26H2", "Windows 11, version 26H2 (10.0.26300"),
+        ("10.0.26300.1", "Windows 11, version 26H2"),
+        (
+            "WindowsBuildLabEx : 20348.1.amd64fre.fe_release.210507-1500\r\nWindowsCurrentVersion : 6.3\r\n",
+            "2022 (10.0.20348)",
+        ),
+        (
+            "WindowsBuildLabEx : 26100.1.amd64fre.ge_release\nOsName : Microsoft Windows 11 Pro\nOsVersion : 10.0.26200",
+            "25H2",
+        ),
+        (
+            "CurrentBuild    REG_SZ    26100\nInstallationType    REG_SZ    Client\nUBR    REG_DWORD    0x10",
+            "24H2 (10.0.26100.16",
+        ),
+        ("Major  Minor  Build  Revision\n-----  -----  -----  --------\n10     0      17763  0", "2019 (10.0.17763)"),
+        ("Caption=Microsoft Windows Server 2025 Datacenter\n\nVersion=10.0.26100", "Server 2025"),
+        ("Caption                        Version\nMicrosoft Windows 11 Pro  10.0.26100", "24H2"),
+    ] {
+        Sandbox::new().imgcompat(&["explain", text]).succeeds().says(&[says]);
+    }
+    let two = "CurrentBuild : 17763\nCurrentBuild : 20348";
+    Sandbox::new().imgcompat(&["check", "oci:absent", "--host", two]).exits(2).says(&["more than one"]);
+}

@@ -116,3 +116,33 @@ fn schema_1_is_refused_from_containerd_2_and_docker_26() {
     let runtimes = ["containerd/1.7", "containerd/2.0", "docker/25", "docker/26", "cri-o"];
     assert_eq!(answers(&sandbox, &image, "linux/amd64", &runtimes), "?-?-?");
 }
+
+#[test]
+fn cri_o_refuses_an_oci_layer_in_a_docker_manifest() {
+    let (sandbox, plain) = (Sandbox::new(), Image::of("linux/amd64"));
+    let mut json: serde_json::Value = serde_json::from_slice(&plain.bytes).unwrap();
+    json["mediaType"] = "application/vnd.docker.distribution.manifest.v2+json".into();
+    json["config"]["mediaType"] = "application/vnd.docker.container.image.v1+json".into();
+    let mixed = sandbox.layout("mixed", &Image::document(&json, Vec::new(), plain.blobs));
+    sandbox.imgcompat(&["check", &mixed, "--host", "linux/amd64"]).succeeds();
+    let on_cri_o = sandbox.imgcompat(&["check", &mixed, "--host", "linux/amd64; runtime=cri-o"]);
+    on_cri_o.exits(1).says(&["OCI layers in a Docker manifest"]);
+}
+
+#[test]
+fn odd_entries_and_lone_documents_are_called_what_they_are() {
+    let sandbox = Sandbox::new();
+    let misspelt = sandbox.layout("misspelt", &Image::index_of(&["linux/amd64", "linux/arm64/armv8"]));
+    sandbox.imgcompat(&["check", &misspelt, "--host", "linux/arm64"]).exits(1).says(&["`armv8` is no CPU level"]);
+
+    let mut twin = Image::of("linux/amd64");
+    twin.entry["annotations"] = serde_json::json!({"io.github.containers.compression.zstd": "true"});
+    sandbox.write("index.json", Image::index([twin]).bytes);
+    sandbox.imgcompat(&["inspect", "index.json"]).succeeds().says(&["zstd"]);
+    sandbox.write("old.json", r#"{"schemaVersion": 1, "history": []}"#);
+    sandbox
+        .imgcompat(&["check", "old.json", "--host", "linux/amd64"])
+        .exits(1)
+        .says(&["schema-1"])
+        .never_says("config");
+}

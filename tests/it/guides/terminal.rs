@@ -83,8 +83,15 @@ impl<'a> Terminal<'a> {
 
     fn execute(&self, command: &str, input: File, mut output: File, screen: &File) -> i32 {
         let is_shell_syntax = |c: char| "$`'\"\\<>|&;*?(){}[]#~".contains(c);
-        assert!(!command.contains(is_shell_syntax), "a shell would read this differently: {command}");
-        let words: Vec<&str> = command.split_whitespace().collect();
+        let mut words = Vec::new();
+        for word in command.split_whitespace() {
+            let quoted = word.strip_prefix('\'').and_then(|rest| rest.strip_suffix('\''));
+            assert!(
+                quoted.is_some() || !word.contains(is_shell_syntax),
+                "a shell would read this differently: {command}"
+            );
+            words.push(quoted.unwrap_or(word));
+        }
         let program = match words[..] {
             ["echo", word] => return writeln!(output, "{word}").map(|()| 0).unwrap(),
             ["cat", file] => return output.write_all(&std::fs::read(self.path(file)).unwrap()).map(|()| 0).unwrap(),

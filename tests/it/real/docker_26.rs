@@ -13,11 +13,9 @@ const REGISTRY: &str = "127.0.0.1:5000";
 #[ignore = "needs real programs"]
 fn layers_arrive_compressed_and_a_base_that_docker_pushed_is_not_sent_again() {
     let mut sandbox = Sandbox::new();
-    let home = std::env::var("HOME").unwrap();
-    let tools = std::env::var("IMGCOMPAT_TOOLS").unwrap_or(format!("{home}/.cache/imgcompat-tools"));
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/docker-daemon.sh");
     let mut daemon = Daemon::start(
-        sandbox.command(script, &[format!("{tools}/docker-26/usr/sbin/dockerd"), sandbox.path("docker")]),
+        sandbox.command(script, &[super::in_tools("docker-26/usr/sbin/dockerd"), sandbox.path("docker")]),
     );
     daemon.wait_until(|daemon| daemon.log().contains("API listen on"));
     sandbox.set("DOCKER_HOST", &format!("unix://{}", sandbox.path("docker/docker.sock")));

@@ -3,10 +3,12 @@
 mod chart;
 mod clients;
 mod cluster;
+mod compose;
 mod deploy;
 mod differential;
 mod disk;
 mod docker_26;
+mod dotnet_sdk;
 mod downloads;
 mod ecr;
 mod histories;
@@ -22,3 +24,9 @@ mod sources;
 mod start;
 mod templates;
 mod unpacking;
+
+/// A path below the folder in which `tests/real.sh` keeps what it does not put on PATH.
+fn in_tools(path: &str) -> String {
+    let usual = format!("{}/.cache/imgcompat-tools", std::env::var("HOME").unwrap());
+    format!("{}/{path}", std::env::var("IMGCOMPAT_TOOLS").unwrap_or(usual))
+}

@@ -118,7 +118,7 @@ fn an_alert_keeps_its_fingerprint_when_its_line_and_its_tag_change() {
     let (sandbox, registry) = (Sandbox::new(), Registry::with(&Image::of(V1903)));
     let fingerprint = |text: String| {
         sandbox.write("web.yaml", text);
-        sarif_results(&sandbox, &["-f", "web.yaml"])[0]["partialFingerprints"]["primaryLocationLineHash"].clone()
+        sarif_results(&sandbox, &["-f", "web.yaml"])[0]["partialFingerprints"]["imgcompat/v1"].clone()
     };
     let first = fingerprint(pod("web", &registry.name("app:v1")));
     assert_ne!(first, json!(null));

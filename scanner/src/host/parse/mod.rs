@@ -2,6 +2,7 @@
 
 mod description;
 mod paste;
+mod properties;
 mod spelling;
 mod words;
 

@@ -6,6 +6,7 @@ use regex_lite::Regex;
 use serde_json::Value;
 
 use super::description::describe;
+use super::properties;
 use crate::text::{excerpt, pattern};
 
 /// `systeminfo` translates its keys and the middle of this value, so its lines are known by their values.
@@ -39,7 +40,9 @@ impl Field {
 pub(super) fn is_paste(text: &str) -> bool {
     let text = text.trim();
     let has_fields = text.lines().filter_map(field).any(|field| field.is_dockers() || field.is_systeminfos());
-    text.starts_with('{') || BANNER.is_match(text) || (text.contains('\n') && has_fields)
+    text.starts_with('{')
+        || BANNER.is_match(text)
+        || (text.contains('\n') && (has_fields || properties::spelling_of(text).is_some()))
 }
 
 /// The one-line spelling of the machine that `text` describes.
@@ -69,13 +72,14 @@ pub(super) fn spelling_of(text: &str) -> Result<String, String> {
     let spelling = match (fields.iter().any(Field::is_dockers), fields.iter().any(Field::is_systeminfos)) {
         (true, true) => return Err(SEVERAL.into()),
         (true, false) => from_docker(&fields, options)?,
-        (false, _) => from_systeminfo(&fields)?,
+        (false, true) => from_systeminfo(&fields)?,
+        (false, false) => return Ok(properties::spelling_of(text).ok_or("it names no Windows version")?? + options),
     };
     refuse_other_hosts(text, options)?;
     Ok(spelling + options)
 }
 
-const SEVERAL: &str = "it holds the output of more than one command. Give each as a host of its own";
+pub(super) const SEVERAL: &str = "it holds the output of more than one command. Give each as a host of its own";
 
 /// Most of a paste is passed over, so a host that was put before, after or inside it would be lost.
 fn refuse_other_hosts(text: &str, options: &str) -> Result<(), String> {
