@@ -4,6 +4,7 @@ env:
   shell: bash
   variables:
     IMAGE: 123456789012.dkr.ecr.eu-west-1.amazonaws.com/web
+    STAGING: 123456789012.dkr.ecr.eu-west-1.amazonaws.com/staging/web
     IMGCOMPAT_HOST: linux/amd64,ltsc2019,ltsc2022
     COSIGN_KEY: awskms:///alias/signing
 phases:
@@ -13,8 +14,9 @@ phases:
       - aws ecr get-login-password | docker login "${IMAGE%%/*}" --username AWS --password-stdin
   build:
     commands:
-      - imgcompat assemble "$IMAGE:$VERSION"-{linux,ltsc2019,ltsc2022} --to "$IMAGE:$VERSION" --strict --digest-file digest --report junit=imgcompat.xml
-      - cosign sign --yes --recursive --key "$COSIGN_KEY" "$IMAGE@$(cat digest)"
+      - imgcompat assemble "$STAGING:$VERSION"-{linux,ltsc2019,ltsc2022} --to "$STAGING:$VERSION" --deep --strict --digest-file digest --report junit=imgcompat.xml
+      - cosign sign --yes --recursive --key "$COSIGN_KEY" "$STAGING@$(cat digest)"
+      - imgcompat push "$STAGING@$(cat digest)" "$IMAGE:$VERSION"
 reports:
   imgcompat:
     files: [imgcompat.xml]

@@ -4,7 +4,7 @@
 version: 0.2
 env:
   variables:
-    IMAGE: 123456789012.dkr.ecr.eu-west-1.amazonaws.com/web
+    STAGING: 123456789012.dkr.ecr.eu-west-1.amazonaws.com/staging/web
 phases:
   install:
     commands:
@@ -12,9 +12,9 @@ phases:
       - $env:PATH += ";$env:TEMP\imgcompat"
   build:
     commands:
-      - imgcompat check -f Dockerfile.windows --build-arg "PLATFORM=$env:PLATFORM" --host $env:PLATFORM
+      - imgcompat check --host "linux/amd64,ltsc2019,ltsc2022"
       - docker build --file Dockerfile.windows --build-arg "PLATFORM=$env:PLATFORM" --tag built .
-      - imgcompat push docker-daemon:built "${env:IMAGE}:$env:VERSION-$env:PLATFORM" --host $env:PLATFORM --deep --report junit=imgcompat.xml
+      - imgcompat push docker-daemon:built "${env:STAGING}:$env:VERSION-$env:PLATFORM" --host $env:PLATFORM --deep --report junit=imgcompat.xml
 reports:
   imgcompat:
     files: [imgcompat.xml]

@@ -1,4 +1,5 @@
-# A release for Linux, Windows Server 2019 and 2022. Copy this to .github/workflows/, and install.sh to ci/.
+# A release for Linux, Windows Server 2019 and 2022. Copy this to .github/workflows/, install.sh to ci/,
+# and imgcompat.toml to the root.
 # Set the repository's variable IMGCOMPAT_URL to where you keep a release of imgcompat, and its secrets
 # COSIGN_PRIVATE_KEY and COSIGN_PASSWORD. Dockerfile.windows takes the tag of its base image from `ARG PLATFORM`.
 name: image
@@ -37,15 +38,16 @@ jobs:
           sh ci/install.sh "$IMGCOMPAT_URL" "$RUNNER_TEMP/bin"
           echo "$RUNNER_TEMP/bin" >> "$GITHUB_PATH"
           echo "IMAGE=ghcr.io/${GITHUB_REPOSITORY,,}" >> "$GITHUB_ENV"
+          echo "STAGING=ghcr.io/${GITHUB_REPOSITORY,,}/staging" >> "$GITHUB_ENV"
           docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$TOKEN"
         env:
           TOKEN: ${{ github.token }}
-      - name: Check the Dockerfile
-        run: imgcompat check -f "$DOCKERFILE" --build-arg "PLATFORM=$PLATFORM"
+      - name: Check the repository
+        run: imgcompat check --host linux/amd64,ltsc2019,ltsc2022
       - name: Build
         run: docker build --file "$DOCKERFILE" --build-arg "PLATFORM=$PLATFORM" --isolation "$ISOLATION" --tag built .
-      - name: Check and push
-        run: imgcompat push docker-daemon:built "$IMAGE:$VERSION-$PLATFORM" --deep --report "markdown=$GITHUB_STEP_SUMMARY"
+      - name: Check and stage
+        run: imgcompat push docker-daemon:built "$STAGING:$VERSION-$PLATFORM" --deep --report "markdown=$GITHUB_STEP_SUMMARY"
   release:
     needs: build
     runs-on: ubuntu-24.04
@@ -59,13 +61,16 @@ jobs:
           sh ci/install.sh "$IMGCOMPAT_URL" "$RUNNER_TEMP/bin"
           echo "$RUNNER_TEMP/bin" >> "$GITHUB_PATH"
           echo "IMAGE=ghcr.io/${GITHUB_REPOSITORY,,}" >> "$GITHUB_ENV"
+          echo "STAGING=ghcr.io/${GITHUB_REPOSITORY,,}/staging" >> "$GITHUB_ENV"
           docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$TOKEN"
         env:
           TOKEN: ${{ github.token }}
       - name: Assemble
-        run: imgcompat assemble "$IMAGE:$VERSION"-{linux,ltsc2019,ltsc2022} --to "$IMAGE:$VERSION" --strict --digest-file digest --report "markdown=$GITHUB_STEP_SUMMARY"
+        run: imgcompat assemble "$STAGING:$VERSION"-{linux,ltsc2019,ltsc2022} --to "$STAGING:$VERSION" --deep --strict --digest-file digest --report "markdown=$GITHUB_STEP_SUMMARY"
       - name: Sign
-        run: cosign sign --yes --recursive --key env://COSIGN_PRIVATE_KEY "$IMAGE@$(cat digest)"
+        run: cosign sign --yes --recursive --key env://COSIGN_PRIVATE_KEY "$STAGING@$(cat digest)"
         env:
           COSIGN_PRIVATE_KEY: ${{ secrets.COSIGN_PRIVATE_KEY }}
           COSIGN_PASSWORD: ${{ secrets.COSIGN_PASSWORD }}
+      - name: Promote
+        run: imgcompat push "$STAGING@$(cat digest)" "$IMAGE:$VERSION"

@@ -5,7 +5,7 @@ inputs:
     description: The image, such as docker-daemon:web:v1 or a registry reference. For several, put one on each line
     default: ""
   file:
-    description: Instead of images, Dockerfiles or workload files to check, one on each line
+    description: Instead of images, Dockerfiles or workload files to check, one on each line. With neither, the repository
     default: ""
   hosts:
     description: The nodes, such as ltsc2019,ltsc2022. Without any, those of imgcompat.toml
@@ -15,6 +15,15 @@ inputs:
     default: ""
   tags:
     description: More tags for what is pushed, one on each line
+    default: ""
+  build-args:
+    description: Arguments for the Dockerfiles, one NAME=VALUE on each line
+    default: ""
+  deep:
+    description: With true, an image in a registry is downloaded to check that it starts. With false, no image is opened
+    default: ""
+  baseline:
+    description: An earlier image, whose platforms this one must keep
     default: ""
   strict:
     description: With true, warnings fail too
@@ -41,6 +50,9 @@ runs:
         IMGCOMPAT_HOST: ${{ inputs.hosts }}
         PUSH_TO: ${{ inputs.push-to }}
         TAGS: ${{ inputs.tags }}
+        BUILD_ARGS: ${{ inputs.build-args }}
+        DEEP: ${{ inputs.deep }}
+        BASELINE: ${{ inputs.baseline }}
         STRICT: ${{ inputs.strict }}
         DRY_RUN: ${{ inputs.dry-run }}
         BASE_URL: ${{ inputs.base-url }}

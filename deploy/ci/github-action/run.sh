@@ -24,6 +24,10 @@ images=()
 arguments=(--format=github "--report=markdown=$work/summary.md")
 while IFS= read -r image; do images+=("$image"); done < <(lines "${IMAGE:-}")
 while IFS= read -r file; do arguments+=("--file=$file"); done < <(lines "${FILES:-}")
+while IFS= read -r pair; do arguments+=("--build-arg=$pair"); done < <(lines "${BUILD_ARGS:-}")
+if [ "${DEEP:-}" = true ]; then arguments+=(--deep); fi
+if [ "${DEEP:-}" = false ]; then arguments+=(--no-deep); fi
+if [ -n "${BASELINE:-}" ]; then arguments+=("--baseline=$BASELINE"); fi
 if [ "${STRICT:-}" = true ]; then arguments+=(--strict); fi
 
 if [ -z "${PUSH_TO:-}" ]; then

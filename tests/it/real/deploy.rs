@@ -45,3 +45,21 @@ fn the_git_hook_stops_a_push() {
     registry.put("app:v1", &Image::of(LTSC2019));
     push().succeeds();
 }
+
+#[test]
+#[ignore = "needs real programs"]
+fn the_hook_for_pre_commit_stops_a_commit() {
+    let (sandbox, registry) = (with_imgcompat_on_path(), Registry::with(&Image::of(V1903)));
+    let commit = "git add .; git -c user.name=test -c user.email=test@example.com commit -qm first";
+    let hooks =
+        format!("git init -q hooks; cd hooks; cp {} .; {commit}; git tag v1", in_project(".pre-commit-hooks.yaml"));
+    sandbox.run("sh", &["-ec", &hooks]).succeeds();
+    let config = format!("repos: [{{repo: {}, rev: v1, hooks: [{{id: imgcompat}}]}}]", sandbox.path("hooks"));
+    sandbox.write("work/.pre-commit-config.yaml", config);
+    sandbox.write("work/imgcompat.toml", "[check]\nhosts = ['ltsc2019']");
+    sandbox.write("work/Dockerfile", format!("FROM {}\n", registry.name("app:v1")));
+    let try_commit = || sandbox.run("sh", &["-ec", &format!("cd work; git init -q; pre-commit install; {commit}")]);
+    try_commit().fails().says(&["image-newer-than-host"]);
+    registry.put("app:v1", &Image::of(LTSC2019));
+    try_commit().succeeds();
+}

@@ -65,7 +65,7 @@ fn powershell(sandbox: &Sandbox, script: &str) -> Run {
 /// No Windows image can be built here, so `docker` is a stand-in whose build gives the image for `$PLATFORM`.
 #[test]
 #[ignore = "needs real programs"]
-fn each_template_checks_builds_assembles_and_signs() {
+fn each_template_releases_what_starts_and_nothing_else() {
     let mut sandbox = with_imgcompat_on_path();
     set_up_cosign(&mut sandbox);
     let upstream = Upstream::with_password(&sandbox, "", USER, PASSWORD);
@@ -75,8 +75,16 @@ fn each_template_checks_builds_assembles_and_signs() {
         skopeo_copy(&sandbox, &[&format!("docker://{base}"), &format!("docker-archive:{platform}.tar:built:latest")])
             .succeeds();
     }
+    let broken = Image::build(
+        "linux/amd64",
+        &Image::of("linux/amd64").blobs[1..],
+        serde_json::json!({"Entrypoint": ["/absent"]}),
+    );
+    let broken = upstream.put(&sandbox, "base:broken", &broken, &[]);
+    skopeo_copy(&sandbox, &[&format!("docker://{broken}"), "docker-archive:broken.tar:built:latest"]).succeeds();
+    sandbox.write("imgcompat.toml", std::fs::read(in_project("deploy/ci/imgcompat.toml")).unwrap());
     sandbox.write("Dockerfile", format!("FROM {}\n", upstream.name("base:linux")));
-    sandbox.write("Dockerfile.windows", format!("ARG PLATFORM\nFROM {}\n", upstream.name("base:$PLATFORM")));
+    let windows_from = |tag: &str| format!("ARG PLATFORM\nFROM {}\n", upstream.name(&format!("base:{tag}")));
     sandbox.install(
         "docker",
         r#"case "$1 $2" in build*) cp "$PLATFORM.tar" built.tar ;; "image inspect") echo '[{}]' ;; "image save") cat built.tar ;; esac"#,
@@ -84,6 +92,7 @@ fn each_template_checks_builds_assembles_and_signs() {
     for (name, value) in [
         ("VERSION", "v1"),
         ("ISOLATION", "default"),
+        ("CI_JOB_ID", "1"),
         ("COSIGN_KEY", "cosign.key"),
         ("GITHUB_STEP_SUMMARY", "summary.md"),
     ] {
@@ -94,28 +103,51 @@ fn each_template_checks_builds_assembles_and_signs() {
     for (name, for_linux, for_windows, for_release) in [
         ("github", "github-workflow.yml", "github-workflow.yml", "github-workflow.yml"),
         ("azure", "azure-pipelines.yml", "azure-pipelines.yml", "azure-pipelines.yml"),
+        ("gitlab", "gitlab-ci.yml", "gitlab-ci.yml", "gitlab-ci.yml"),
         ("codebuild", "buildspec.yml", "buildspec-windows.yml", "buildspec-release.yml"),
     ] {
-        let image = upstream.name(name);
+        let (image, staging) = (upstream.name(name), upstream.name(&format!("staging/{name}")));
         sandbox.set("IMAGE", &image);
-        let release = commands(for_release, &["imgcompat assemble", "cosign sign"]).join("\n");
+        sandbox.set("STAGING", &staging);
+        let check = commands(for_linux, &["imgcompat check"]).remove(0);
+        for (tag, code) in [("ltsc2022", 1), ("$PLATFORM", 0)] {
+            sandbox.write("Dockerfile.windows", windows_from(tag));
+            sandbox.run("bash", &["-ec", &check]).exits(code);
+        }
+
+        let release =
+            commands(for_release, &["imgcompat assemble", "cosign sign", "imgcompat push \"$STAGING"]).join("\n");
         let release = release.replace("cosign sign", &format!("cosign sign {OFFLINE}"));
         let release = format!("export IMGCOMPAT_HOST=linux/amd64,ltsc2019,ltsc2022\n{release}");
+        let mut linux_build = String::new();
         for (platform, host, _) in PLATFORMS {
             sandbox.run("bash", &["-ec", &release]).exits(2);
             sandbox.set("PLATFORM", platform);
             sandbox.set("IMGCOMPAT_HOST", host);
             sandbox.set("DOCKERFILE", if platform == "linux" { "Dockerfile" } else { "Dockerfile.windows" });
             let template = if platform == "linux" { for_linux } else { for_windows };
-            let steps = commands(template, &["imgcompat check", "docker build", "imgcompat push"]);
-            assert_eq!(steps.len(), 3, "{template}");
-            if template == "buildspec-windows.yml" {
+            let mut steps = commands(template, &["docker build", "imgcompat push docker", "imgcompat push \"docker"]);
+            let is_powershell = platform != "linux" && steps.iter().any(|step| step.contains("$env:"));
+            steps.retain(|step| step.contains("$env:") == is_powershell);
+            assert_eq!(steps.len(), 2, "{template}");
+            if is_powershell {
                 powershell(&sandbox, &steps.join(" && ")).succeeds();
             } else {
-                sandbox.run("bash", &["-ec", &format!("export IMGCOMPAT_HOST=linux/s390x\n{}", steps[0])]).exits(1);
                 sandbox.run("bash", &["-ec", &steps.join("\n")]).succeeds();
             }
+            if platform == "linux" {
+                linux_build = steps.join("\n");
+            }
         }
+
+        // The builder refuses an image without its program, and so does the release if one gets to staging all the same.
+        let build = |platform: &str| format!("export PLATFORM={platform} IMGCOMPAT_HOST=linux/amd64\n{linux_build}");
+        sandbox.run("bash", &["-ec", &build("broken")]).exits(1).says(&["command-not-found"]);
+        sandbox.run("crane", &["copy", &broken, &format!("{staging}:v1-linux")]).succeeds();
+        sandbox.run("bash", &["-ec", &release]).exits(1).says(&["command-not-found"]);
+        sandbox.run("crane", &["digest", &format!("{image}:v1")]).fails();
+
+        sandbox.run("bash", &["-ec", &build("linux")]).succeeds();
         sandbox.run("bash", &["-ec", &release]).succeeds();
         sandbox.run("crane", &["validate", "--remote", &format!("{image}:v1")]).succeeds();
         verify(&sandbox, &format!("{image}:v1")).succeeds();
@@ -146,6 +178,14 @@ fn the_action_installs_checks_pushes_and_assembles_and_gives_the_digest() {
     let (hosts, to) = ("IMGCOMPAT_HOST=ltsc2019\nltsc2022\n", format!("PUSH_TO={}", registry.name("web:v1")));
 
     action(&[hosts, &format!("IMAGE={old}")]).exits(1).says(&["::error title=image-older-than-host::"]);
+    action(&["IMGCOMPAT_HOST=", &format!("IMAGE={old}"), &format!("BASELINE={new}"), "DEEP=true"])
+        .exits(1)
+        .says(&["platform-dropped"]);
+    registry.put("base:ltsc2019", &Image::of(LTSC2019));
+    sandbox.write("Dockerfile", format!("ARG TAG=absent\nFROM {}\n", registry.name("base:$TAG")));
+    action(&["IMGCOMPAT_HOST=ltsc2019", "BUILD_ARGS=TAG=ltsc2019\n", "DEEP=false"])
+        .succeeds()
+        .says(&["Checked 1 Dockerfile"]);
     action(&[hosts, &format!("IMAGE={old}"), &to]).exits(1);
     assert!(sandbox.read("summary.md").contains("nothing was pushed"));
     action(&["IMGCOMPAT_HOST=ltsc2019", &format!("IMAGE={old}"), &to, "DRY_RUN=true"]).succeeds();
