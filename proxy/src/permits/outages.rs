@@ -95,7 +95,8 @@ impl Outages {
     /// A question that was sent at `asked` has failed.
     pub(super) fn note_failure(&self, scope: &Scope, identity: &Identity, asked: Instant, error: &Error) {
         self.report(scope, error);
-        if asked.elapsed() < QUICK_FAILURE {
+        // With these the upstream asks for another try, which containerd makes at once. However late they came, it is up.
+        if asked.elapsed() < QUICK_FAILURE || matches!(error.status(), Some(408 | 429)) {
             self.known.remove(&upstream_key(scope));
             self.known.insert(own_key(scope, identity), Standing::FailedQuickly(Instant::now()));
         } else {

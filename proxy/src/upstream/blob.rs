@@ -123,7 +123,9 @@ impl BlobSource {
 
     async fn sample(&self, length: Option<u64>) -> Result<Probe, Error> {
         let mut body = self.get_start(length).await?;
-        if !body.is_vouched {
+        // The upstream has answered, so a body that breaks off is no outage, and a download would go on.
+        if !body.is_vouched && body.fill_buffer(SAMPLE_BYTES).await.is_err() {
+            body = self.get_start(length).await?;
             body.fill_buffer(SAMPLE_BYTES).await?;
         }
         Ok(body.as_probe())

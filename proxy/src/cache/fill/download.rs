@@ -178,11 +178,7 @@ impl Job {
                 *self.download.spare_body.lock() = Some(body);
                 self.uncached(size, &cause)
             }
-            // Clients will get a second download, but one that has come right once can be expected to again.
-            Err(cause) => match self.verify_without_keeping(body).await {
-                Ok(size) => self.uncached(Some(size), &cause),
-                Err(error) => State::Failed(error),
-            },
+            Err(cause) => self.uncached_once_verified(body.size, Some(body), &cause).await,
         }
     }
 
@@ -237,8 +233,9 @@ impl Job {
         Ok(body)
     }
 
-    async fn verify_without_keeping(&self, body: BlobBody) -> Result<u64, Error> {
-        let mut reader = BlobReader::new(self.upstream().clone(), body.size, Some(body));
+    /// Clients will get a second download, but one that has come right once can be expected to again.
+    async fn uncached_once_verified(&self, size: Option<u64>, body: Option<BlobBody>, cause: &io::Error) -> State {
+        let mut reader = BlobReader::new(self.upstream().clone(), size, body);
         let mut hasher = self.digest().hasher();
         let mut size = 0;
         // As in a transfer, the digest decides, and not how the answer ended.
@@ -247,10 +244,10 @@ impl Job {
             size += chunk.len() as u64;
         }
         if hasher.finish() != *self.digest() {
-            return Err(mismatch(self.digest()));
+            return State::Failed(mismatch(self.digest()));
         }
         self.resources.failed_downloads.clear_suspicion(self.digest(), &self.download.owner);
-        Ok(size)
+        self.uncached(Some(size), cause)
     }
 
     /// Room on disk, and for a large blob one of `max-fills` turns. Neither is waited for.
@@ -429,6 +426,9 @@ impl Job {
             Fault::Mismatch => {
                 failed_downloads.suspect(self.digest(), &self.download.owner);
                 State::Failed(mismatch(self.digest()))
+            }
+            Fault::Disk(cause) if publish == Publish::OnceVerified => {
+                self.uncached_once_verified(transfer.size, None, &cause).await
             }
             Fault::Disk(cause) => self.uncached(transfer.size, &cause),
         };

@@ -6,7 +6,7 @@ mod oddities;
 mod scenario;
 mod trial;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
 
 use scenario::Scenario;
@@ -17,6 +17,8 @@ use crate::support::binary::Sandbox;
 use crate::support::programs::certificate;
 
 const USUAL_SEEDS: &str = "0..48";
+/// Late 408s, wrong bytes on a failing disk, and a stall in the sample of a cached layer.
+const RARE_SEEDS: [u64; 3] = [109, 113, 420];
 /// They mostly wait.
 const NODES: usize = 8;
 /// After this many a node starts afresh, so that its content store stays small.
@@ -33,14 +35,14 @@ struct Tally {
 fn no_pull_that_works_directly_fails_through_the_mirror() {
     let seeds = std::env::var("IMGCOMPAT_TEST_SCENARIOS").unwrap_or(USUAL_SEEDS.into());
     let (first, end) = seeds.split_once("..").unwrap();
-    let seeds = Mutex::new(first.parse::<u64>().unwrap()..end.parse().unwrap());
-    let total = seeds.lock().unwrap().clone().count();
+    let seeds = Mutex::new(BTreeSet::from_iter((first.parse().unwrap()..end.parse().unwrap()).chain(RARE_SEEDS)));
+    let total = seeds.lock().unwrap().len();
     let tally = Mutex::new(Tally::default());
     std::thread::scope(|scope| {
         for _ in 0..NODES {
             scope.spawn(|| {
                 while !seeds.lock().unwrap().is_empty() {
-                    let next_seed = || seeds.lock().unwrap().next();
+                    let next_seed = || seeds.lock().unwrap().pop_last();
                     run_on_a_new_node(std::iter::from_fn(next_seed).take(SCENARIOS_PER_NODE), &tally);
                 }
             });
