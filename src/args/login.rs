@@ -41,11 +41,12 @@ impl LoginArgs {
         sources: impl IntoIterator<Item = &'a Location>,
         destination: Option<&str>,
     ) -> Result<Client, Error> {
-        let registries = match destination.map(Destination::reference).transpose()?.flatten() {
-            Some(reference) => vec![reference.registry],
-            None => sources.into_iter().filter_map(registry_of).collect(),
+        let client = match destination.map(Destination::reference).transpose()?.flatten() {
+            // A mirror may lag behind, and what it has would then be written over a newer image.
+            Some(to) => self.client(settings, [to.registry.clone()])?.without_mirrors_of(&to.registry),
+            None => self.client(settings, sources.into_iter().filter_map(registry_of))?,
         };
-        Ok(self.client(settings, registries)?.patient())
+        Ok(client.patient())
     }
 
     /// `registries` are the ones that `--username` could be meant for. A password is never tried on more than one.

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use regex_lite::Regex;
 
 use super::compose::{MAIN_NAMES, Project, has_main_name};
-use super::kind::{file_name, is_named_compose, is_named_dockerfile, looks_like_dockerfile};
+use super::kind::{file_name, is_named_compose, is_named_dockerfile};
 use super::{Context, Definitions, Foreign, ImageUse, Kind, Matrix, referred};
 use crate::report::{Code, Report, Workload};
 use crate::text::{decode, pattern};
@@ -16,6 +16,9 @@ use crate::{Error, Need};
 
 const DATA_ENDINGS: [&str; 3] = [".yaml", ".yml", ".json"];
 const TEMPLATE_ENDINGS: [&str; 8] = ["template", "tmpl", "tpl", "j2", "jinja", "in", "erb", "envsubst"];
+/// Pages and programs about Dockerfiles, which may quote one.
+const OTHER_ENDINGS: [&str; 14] =
+    ["md", "rst", "txt", "html", "go", "rs", "py", "rb", "js", "ts", "cs", "java", "sh", "ps1"];
 const HOST_PROCESS_BASE: &str = "windows-host-process-containers-base-image";
 const NAME_THE_BUILD: &str =
     "give its build arguments under [[check.files]] in imgcompat.toml, or leave it out with --exclude";
@@ -80,15 +83,15 @@ impl Find {
         }
     }
 
-    /// Source files and pages are named `dockerfile.go` and `Dockerfile.md` too.
     fn of_dockerfile(name: &str, text: &str) -> Self {
         static PLACEHOLDER: LazyLock<Regex> =
             LazyLock::new(|| pattern(r"(?m)^(?:(?:FROM|ARG) .*)?(?:\{\{|\{%|<%|%%|@[A-Z_]+@)"));
         let ending = name.rsplit('.').next().unwrap_or_default();
-        let is_plainly_named = matches!(ending, "dockerfile" | "containerfile");
+        let is_from = |line: &str| line.split_whitespace().next().is_some_and(|word| word.eq_ignore_ascii_case("FROM"));
+        let may_be_one = matches!(ending, "dockerfile" | "containerfile") || text.lines().any(is_from);
         if TEMPLATE_ENDINGS.contains(&ending) {
             Self::Foreign(&TEMPLATE)
-        } else if ending == "md" || !(is_plainly_named || looks_like_dockerfile(text)) {
+        } else if !may_be_one || OTHER_ENDINGS.contains(&ending) || text.starts_with("#!") {
             Self::Other
         } else if PLACEHOLDER.is_match(text) {
             Self::Foreign(&TEMPLATE)

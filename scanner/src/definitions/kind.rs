@@ -69,11 +69,11 @@ fn begins_as_definition(bytes: &[u8]) -> bool {
     looks_like_dockerfile(&start) || (has_definitions && !start.contains("apiVersion"))
 }
 
-/// Such as `Dockerfile.windows` and `web.dockerfile`.
+/// Such as `Dockerfile.windows`, `Dockerfile-alpine` and `web.dockerfile`.
 pub(super) fn is_named_dockerfile(path: &str) -> bool {
     let name = file_name(path);
     let is_data = [".yaml", ".yml", ".json"].iter().any(|end| name.ends_with(end));
-    !is_data && name.split('.').any(|part| matches!(part, "dockerfile" | "containerfile"))
+    !is_data && name.split(['.', '-', '_']).any(|part| matches!(part, "dockerfile" | "containerfile"))
 }
 
 /// Such as `compose.yaml` and `docker-compose.prod.yml`.

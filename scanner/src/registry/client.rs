@@ -44,6 +44,15 @@ impl Client {
         Self { login: Some((registry.to_owned(), credential)), ..self }
     }
 
+    /// A client that reads `registry` itself, and none of its mirrors.
+    #[must_use]
+    pub fn without_mirrors_of(mut self, registry: &str) -> Self {
+        if let Some(settings) = Arc::make_mut(&mut self.settings).get_mut(registry) {
+            settings.mirrors.clear();
+        }
+        self
+    }
+
     /// A client that first tries these `dockerconfigjson` documents, each with a name for error messages.
     pub fn with_pull_secrets(&self, secrets: &[(String, Vec<u8>)]) -> Self {
         Self { keychain: self.keychain.with_secrets(secrets), ..self.clone() }

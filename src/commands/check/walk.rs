@@ -43,11 +43,10 @@ pub(super) fn exclusions(patterns: &[String]) -> Result<Gitignore, Error> {
 pub(super) fn walk(folder: &Path, scope: Scope, excluded: &Gitignore) -> Result<Vec<(PathBuf, Found)>, Error> {
     let mut walker = WalkBuilder::new(folder);
     // A user's own ignore file would make the result differ from a pipeline's.
-    walker
-        .standard_filters(scope == Scope::Repository)
-        .git_global(false)
-        .require_git(false)
-        .hidden(scope == Scope::Folder);
+    walker.standard_filters(scope == Scope::Repository).git_global(false).hidden(scope == Scope::Folder);
+    // As for Git, no ignore file above the repository counts. Outside one, none above this folder does.
+    let is_in_git = std::path::absolute(folder).is_ok_and(|path| path.ancestors().any(|up| up.join(".git").exists()));
+    walker.require_git(is_in_git).parents(is_in_git && scope == Scope::Repository);
     let found = Mutex::new(Vec::new());
     walker.build_parallel().run(|| {
         Box::new(|entry| {

@@ -28,7 +28,9 @@ fn every_reader_tries_the_mirrors_first_and_a_login_goes_only_to_its_own_host() 
     assert!(empty.state().seen.iter().all(|seen| seen.header("authorization").is_empty()));
     assert!(company.state().seen.iter().all(|seen| seen.header("authorization") != basic("own", "password")));
 
-    // What no mirror has comes from the registry itself, and a push goes there.
+    // What no mirror has comes from the registry itself. So does what is to be written there.
+    repository.check("REGISTRY/tools --host linux/amd64").succeeds();
+    company.put("mcr/tools:latest", &Image::of(LTSC2019));
     repository
         .sandbox
         .imgcompat(&[

@@ -11,7 +11,7 @@ fn every_file_of_ours_is_checked_or_named_and_no_other_is_spoken_of() {
     let repository = Repository::new();
     repository
         .write("src/web/Dockerfile", BY_RELEASE)
-        .write(".devcontainer/Dockerfile", "FROM REGISTRY/tools\n")
+        .write(".devcontainer/Dockerfile-tools", "FROM REGISTRY/tools\n")
         .write("k8s/web.yaml", POD)
         .write("src/web/appsettings.json", "{ // Settings\n\"BackgroundImage\": \"a.png\"}")
         .write("src/dockerfile.go", "package main\n")
@@ -24,7 +24,7 @@ fn every_file_of_ours_is_checked_or_named_and_no_other_is_spoken_of() {
         repository.results(hosts),
         [
             "k8s/web.yaml:7 tools amd64 compatible",
-            ".devcontainer/Dockerfile:1 tools amd64 compatible",
+            ".devcontainer/Dockerfile-tools:1 tools amd64 compatible",
             "src/web/Dockerfile:2 base:ltsc2022 20348 compatible"
         ]
     );
@@ -50,6 +50,20 @@ fn every_file_of_ours_is_checked_or_named_and_no_other_is_spoken_of() {
     repository.check(hosts).succeeds().says(&["Dockerfile.template", "[[check.files]]"]).never_says("a.yaml");
     repository.write("broken/compose.yaml", "services:\n\tweb: {}\n").check(hosts).exits(2).says(&["tabs"]);
     repository.write("broken/Dockerfile", "FORM a\n").check(hosts).exits(2).says(&["broken/Dockerfile", "3 passed"]);
+}
+
+#[test]
+fn only_the_repositorys_own_ignore_files_count() {
+    let repository = Repository::new();
+    repository.write(".gitignore", "*\n").write("own/src/Dockerfile", BY_RELEASE).write("own/.gitignore", "old\n");
+    repository.write("own/src/old/Dockerfile", "FROM REGISTRY/absent\n");
+    let status_in = |folder: &str| {
+        let mut command = repository.sandbox.command(BINARY, &["check", "--host=ltsc2022"]);
+        command.current_dir(repository.sandbox.path(folder)).output().unwrap().status.code()
+    };
+    assert_eq!(status_in("own"), Some(0));
+    repository.write("own/.git/HEAD", "");
+    assert_eq!([status_in("own"), status_in("own/src")], [Some(0); 2]);
 }
 
 #[test]
