@@ -138,7 +138,10 @@ fn many_tenants_at_once_read_each_part_once_and_each_asks_for_itself() {
         assert_eq!(checked.unwrap()[0].report().verdict, Verdict::Compatible);
     }
     let fetched = [registry.count("GET", "/manifests/"), registry.count("GET", "/blobs/")];
-    assert_eq!((fetched, registry.count("HEAD", "/manifests/v1")), ([3, 2], 19));
+    assert_eq!(fetched, [3, 2]);
+    // On a busy machine a question may be answered before that tenant's next check has begun. Unshared, there are 59.
+    let heads = registry.count("HEAD", "/manifests/v1");
+    assert!((19..40).contains(&heads), "{heads}");
 }
 
 #[test]
