@@ -50,10 +50,13 @@ struct Identity {
 impl Identity {
     fn of(one: &ImageUse) -> Self {
         let plan = one.plan.as_ref().ok();
-        let file = one.workload.file.as_ref().map(|file| referred::joined("", file).display().to_string());
+        // One file has several names, by `..` and by Windows' two separators. A workload may be named after its file.
+        let own_file = one.workload.file.as_deref().unwrap_or_default();
+        let name = if one.workload.name == own_file { String::new() } else { one.workload.name.clone() };
+        let file = Some(referred::joined("", own_file).display().to_string());
         let matrix = one.matrix.as_ref().filter(|_| one.workload.kind == Workload::DOCKERFILE);
         Self {
-            workload: Workload { file, ..one.workload.clone() },
+            workload: Workload { name, file, ..one.workload.clone() },
             container: one.container.clone(),
             host: one.host.clone(),
             first_node: one.pool.as_ref().and_then(|pool| pool.nodes.first().cloned()),

@@ -148,6 +148,7 @@ fn what_powershell_and_the_registry_print_of_a_version_is_a_host() {
     ] {
         Sandbox::new().imgcompat(&["explain", text]).succeeds().says(&[says]);
     }
-    let two = "CurrentBuild : 17763\nCurrentBuild : 20348";
-    Sandbox::new().imgcompat(&["check", "oci:absent", "--host", two]).exits(2).says(&["more than one"]);
+    for two in ["CurrentBuild : 17763\nCurrentBuild : 20348", "linux/arm64\nCurrentBuild : 17763"] {
+        Sandbox::new().imgcompat(&["check", "oci:absent", "--host", two]).exits(2).says(&["more than one"]);
+    }
 }

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use regex_lite::Regex;
 
+use super::description::describe;
 use crate::text::pattern;
 
 /// The one-line spelling of the Windows that `text` describes, if it is such output.
@@ -12,8 +13,11 @@ pub(super) fn spelling_of(text: &str) -> Option<Result<String, String>> {
     let mut values: HashMap<String, String> = HashMap::new();
     let mut has_rivals = false;
     let listed = listed(text);
+    // Most of a list is passed over, so a host on a line of its own would be lost.
+    let is_host = |line: &str| self::listed(line).is_empty() && describe(line).is_ok();
+    let has_other_host = !listed.is_empty() && text.lines().any(is_host);
     for (key, value) in if listed.is_empty() { in_table(text) } else { listed } {
-        let is_about_build = key.contains("build");
+        let is_about_build = key.contains("build") || key.ends_with("version");
         has_rivals |= values.insert(key, value.clone()).is_some_and(|earlier| earlier != value && is_about_build);
     }
     let get = |keys: &[&str]| keys.iter().find_map(|key| values.get(*key)).map(String::as_str);
@@ -39,7 +43,7 @@ pub(super) fn spelling_of(text: &str) -> Option<Result<String, String>> {
             _ => stamp?.to_owned(),
         },
     };
-    if has_rivals {
+    if has_rivals || has_other_host {
         return Some(Err(super::paste::SEVERAL.into()));
     }
     let kind =
@@ -71,6 +75,9 @@ fn in_table(text: &str) -> Vec<(String, String)> {
     let text = text.to_lowercase();
     let is_filled = |line: &&str| line.contains(char::is_alphanumeric) && !line.contains('>');
     let [heading, row] = text.lines().filter(is_filled).collect::<Vec<_>>()[..] else { return Vec::new() };
+    if heading.contains(|c: char| !c.is_ascii_alphabetic() && !c.is_whitespace()) {
+        return Vec::new();
+    }
     let keys: Vec<&str> = heading.split_whitespace().collect();
     let mut cells: Vec<&str> = row.split_whitespace().collect();
     if cells.len() != keys.len() {
