@@ -18,7 +18,7 @@ use imgcompat_scanner::Checker;
 use imgcompat_scanner::definitions::{Context, Definitions};
 use imgcompat_scanner::explain::diagnose;
 use imgcompat_scanner::host::{Host, Runtime, WindowsVersion, split_hosts};
-use imgcompat_scanner::kube::{Audit, Fleet, ImageKey, Intent, Manifests, NodeList, Workloads};
+use imgcompat_scanner::kube::{Audit, Candidate, Change, Fleet, ImageKey, Intent, Move, NodeList, Nodes, Workloads};
 use imgcompat_scanner::oci::{Digest, Reference};
 use imgcompat_scanner::registry::Client;
 use imgcompat_scanner::rules::Options;
@@ -121,18 +121,22 @@ fn workloads(bytes: &[u8]) {
         (key, Ok(image_from_json(index.as_bytes()).unwrap()))
     };
 
-    let mut manifests = Manifests::default();
-    if manifests.add_file("input", bytes).is_err() {
+    let mut workloads = Workloads::default();
+    if workloads.add_file("input", bytes).is_err() {
         return;
     }
-    let audit = Audit::new(&manifests.workloads, &FLEET).with_pause_image("pause");
-    for outcome in audit.run(&audit.images().into_iter().map(read).collect(), &Options::default()) {
-        outcome.report().findings.iter().for_each(|finding| _ = finding.to_string());
+    let mut change = Change::default();
+    change.retired.push(Nodes::Like("ltsc2019".parse().unwrap()));
+    change.added.push(("new".into(), "ltsc2025".parse().unwrap()));
+    let change = Move::new(FLEET.clone(), &change).unwrap();
+    for audit in [Audit::new(&workloads, &FLEET).with_pause_image("pause"), Audit::of_move(&workloads, &change)] {
+        for outcome in audit.run(&audit.images().into_iter().map(read).collect(), &Options::default()) {
+            outcome.report().findings.iter().for_each(|finding| _ = finding.to_string());
+        }
     }
-    for candidate in manifests.candidates() {
+    if let Some(candidate) = serde_json::from_slice(bytes).ok().and_then(|pod| Candidate::new(pod, &workloads)) {
         let review = candidate.review(&candidate.images().iter().cloned().map(read).collect(), &FLEET, Intent::Warn);
         candidate.patched(&review);
-        candidate.merge_patch(&review);
     }
 }
 

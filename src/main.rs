@@ -1,6 +1,7 @@
 //! The `imgcompat` command: arguments in, a call to the scanner, proxy or operator library, and the result out.
 
 mod args;
+mod cluster;
 mod commands;
 mod config;
 mod input;

@@ -15,7 +15,8 @@ else
 fi
 from_debian docker-registry containerd ctr=containerd docker=docker.io skopeo buildah htpasswd=apache2-utils \
   xmllint=libxml2-utils openssl curl git prometheus promtool=prometheus unshare=util-linux nsenter=util-linux \
-  ip=iproute2 dnsmasq=dnsmasq-base runc busybox=busybox-static musl-gcc=musl-tools patchelf pre-commit
+  ip=iproute2 dnsmasq=dnsmasq-base runc busybox=busybox-static musl-gcc=musl-tools patchelf pre-commit \
+  chromium chromedriver=chromium-driver
 from_conda_forge crane etcd kube-apiserver=kubernetes-server kubectl=kubernetes-client helm=kubernetes-helm \
   minio=minio-server actionlint cosign oras pwsh=powershell dotnet=dotnet-runtime
 # Apart, since the SDK would bring frameworks of its own to that runtime, and PATH may have the old Compose.

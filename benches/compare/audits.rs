@@ -47,6 +47,29 @@ pub fn cluster_of_bare_pods() {
     cluster("with no controller", Owners::None);
 }
 
+/// The rounds alternate, so that a slow minute falls on both.
+pub fn plan() {
+    println!("a plan beside a plain audit, of {PODS_IN_CLUSTER} pods on {} nodes", PODS_IN_CLUSTER / PODS_PER_NODE);
+    for (title, owners) in [("under Deployments", Owners::Deployments), ("with no controller", Owners::None)] {
+        let rig = Rig::new(PODS_IN_CLUSTER, owners);
+        let change = ["--retire", "ltsc2019", "--add-pool", "new=ltsc2025", "--strict"];
+        let rounds = [(); 3].map(|()| [rig.check(&[]), rig.check(&change)]);
+        let median = |side: usize, figure: fn(&Cost) -> f64| {
+            crate::median(rounds.iter().map(|round| figure(&round[side])).collect())
+        };
+        let [audit, plan] = [0, 1].map(|side| (median(side, |cost| cost.seconds), median(side, |cost| cost.megabytes)));
+        println!(
+            "  {title}: {:.1} s beside {:.1} s, {:.2} x; {:.0} MB beside {:.0} MB, {:.2} x",
+            plan.0,
+            audit.0,
+            plan.0 / audit.0,
+            plan.1,
+            audit.1,
+            plan.1 / audit.1
+        );
+    }
+}
+
 fn cluster(title: &str, owners: Owners) {
     println!("check --cluster --format json of pods {title}");
     let [tenth, whole] = [PODS_IN_CLUSTER / 10, PODS_IN_CLUSTER].map(|pods| {
@@ -129,6 +152,9 @@ impl Rig {
 fn answer(seen: &Seen, pods: usize, owners: Owners, registry: &str) -> Act {
     let nodes = (pods / PODS_PER_NODE).max(3);
     let deployments = if owners == Owners::Deployments { pods / REPLICAS } else { 0 };
+    if seen.path.contains("/v1alpha1") || seen.path.contains("karpenter") {
+        return Act::status(404);
+    }
     let (count, template) = match seen.path.rsplit('/').next().unwrap() {
         "login" => {
             // The path makes each namespace's secret differ from the others.

@@ -55,6 +55,7 @@ fn main() {
         ("pod-formats", audits::formats),
         ("cluster", audits::cluster_of_deployments),
         ("bare-pods", audits::cluster_of_bare_pods),
+        ("plan", audits::plan),
         ("reviews", operator::reviews),
         ("operator-memory", operator::memory),
     ];

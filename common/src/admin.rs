@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use askama::Template;
 use http::header::{self, HeaderValue};
-use http::{Response, StatusCode};
+use http::{Response, StatusCode, Uri};
 use prometheus_client::registry::Registry;
 
 use crate::text::printable;
@@ -14,8 +14,13 @@ pub const MAX_CONNECTIONS: usize = 64;
 
 /// A server that reports on itself.
 pub trait Status {
-    /// Its page.
-    fn page(&self) -> askama::Result<Page>;
+    /// Its page, for the `query` of the URL.
+    fn page(&self, query: &str) -> askama::Result<Page>;
+
+    /// What the page shows, as JSON, if it has that.
+    fn json(&self, _query: &str) -> Option<Response<String>> {
+        None
+    }
 
     /// Whether the page is only for callers on its own machine or pod, as `kubectl port-forward` is.
     fn has_local_page(&self) -> bool;
@@ -41,24 +46,27 @@ pub struct Page {
     pub body: String,
 }
 
-/// The answer to a request for `path` from the address `caller`.
-pub fn respond(status: &dyn Status, path: &str, caller: IpAddr) -> Response<String> {
-    match path {
-        "/" if status.has_local_page() && !is_local(caller) => text(
+/// The answer to a request for `uri` from the address `caller`.
+pub fn respond(status: &dyn Status, uri: &Uri, caller: IpAddr) -> Response<String> {
+    let query = uri.query().unwrap_or_default();
+    let not_found = || text(StatusCode::NOT_FOUND, "There is no such page. Try /, /metrics, /healthz or /readyz.");
+    match uri.path() {
+        "/" | "/audit.json" if status.has_local_page() && !is_local(caller) => text(
             StatusCode::FORBIDDEN,
             "This page names private images, so it is for `kubectl port-forward`. The chart's openPages opens it.",
         ),
-        "/" => match status.page().and_then(|page| page.render()) {
+        "/" => match status.page(query).and_then(|page| page.render()) {
             Ok(markup) => page(&markup),
             Err(error) => text(StatusCode::INTERNAL_SERVER_ERROR, &format!("The page failed: {error}")),
         },
+        "/audit.json" => status.json(query).unwrap_or_else(not_found),
         "/metrics" => typed("application/openmetrics-text; version=1.0.0; charset=utf-8", status.metrics()),
         "/healthz" => text(StatusCode::OK, "ok"),
         "/readyz" => match status.not_ready() {
             Some(response) => with_status(StatusCode::SERVICE_UNAVAILABLE, response),
             None => text(StatusCode::OK, "ok"),
         },
-        _ => text(StatusCode::NOT_FOUND, "There is no such page. Try /, /metrics, /healthz or /readyz."),
+        _ => not_found(),
     }
 }
 
@@ -72,7 +80,7 @@ fn page(markup: &str) -> Response<String> {
     // Escaping leaves control characters and direction overrides as they are.
     let lines: Vec<_> = markup.lines().map(printable).collect();
     let mut response = typed("text/html; charset=utf-8", lines.join("\n"));
-    let policy = HeaderValue::from_static("default-src 'none'; style-src 'unsafe-inline'");
+    let policy = HeaderValue::from_static("default-src 'none'; style-src 'unsafe-inline'; form-action 'self'");
     response.headers_mut().insert(header::CONTENT_SECURITY_POLICY, policy);
     response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
     response

@@ -111,6 +111,15 @@ pub fn pattern(source: &'static str) -> Regex {
     Regex::new(source).expect("our own patterns are valid")
 }
 
+/// `word` for a command that is to be pasted. Single quotes mean the same to sh and PowerShell. A quote inside them is
+/// escaped as sh wants it.
+pub fn shell_word(word: &str) -> String {
+    if !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:@".contains(c)) {
+        return word.to_owned();
+    }
+    format!("'{}'", word.replace('\'', r"'\''"))
+}
+
 /// At most `limit` characters of `text`, for quoting input whose length is not ours to choose.
 pub fn excerpt(text: &str, limit: usize) -> String {
     match text.char_indices().nth(limit) {

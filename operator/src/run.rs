@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use imgcompat_scanner::cluster::Cluster;
+use imgcompat_scanner::cluster::{Cluster, Resource};
 use imgcompat_scanner::registry::Client;
 use imgcompat_scanner::{Error, ErrorKind};
 use tokio::sync::watch;
@@ -89,6 +89,10 @@ fn start_watches(app: &Arc<App>, cluster: &Cluster, tasks: &mut JoinSet<()>) {
     for resource in inventory::resources() {
         let (app, cluster) = (Arc::clone(app), cluster.clone());
         tasks.spawn(async move { app.inventory.follow(&cluster, resource).await });
+    }
+    for resource in Resource::OPTIONAL_CONTROLLERS {
+        let (app, cluster) = (Arc::clone(app), cluster.clone());
+        tasks.spawn(async move { app.inventory.follow_if_served(&cluster, resource).await });
     }
     let (app, cluster) = (Arc::clone(app), cluster.clone());
     tasks.spawn(async move { app.nodes.follow(&cluster, &|fleet| app.images.set_hosts(fleet.hosts())).await });

@@ -79,6 +79,8 @@ pub struct Error {
     pub(crate) is_final: bool,
     /// The input is past a limit, and may be sound.
     pub(crate) is_over_limit: bool,
+    /// It is a mirror's answer, and the registry itself gave none.
+    pub(crate) is_second_hand: bool,
     login_fault: Option<LoginFault>,
 }
 
@@ -96,6 +98,7 @@ impl Error {
             complaint: None,
             is_final: false,
             is_over_limit: false,
+            is_second_hand: false,
             login_fault: None,
         }
     }
@@ -111,6 +114,11 @@ impl Error {
 
     pub(crate) fn needing(self, need: Need) -> Self {
         Self { need: Some(need), ..self }
+    }
+
+    /// Whether the thing is known not to exist. That a mirror lacks it does not tell.
+    pub fn proves_absence(&self) -> bool {
+        self.kind == ErrorKind::NotFound && !self.is_second_hand
     }
 
     /// What would get past it, where that is up to the caller.

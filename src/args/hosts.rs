@@ -18,9 +18,9 @@ pub(crate) struct HostArgs {
     /// A kind of node: ltsc2022, 10.0.17763, linux/arm64, `this` for this machine, or a name from [pools] in the config file. Repeats [env: IMGCOMPAT_HOST]
     #[arg(long = "host", value_name = "HOST")]
     hosts: Vec<String>,
-    /// Take the hosts from saved `kubectl get nodes` output: JSON, YAML or -o wide
+    /// Take the hosts from saved `kubectl get nodes` output: JSON, YAML or -o wide. Or from a list of pools, by Karpenter, AKS, EKS or GKE. Repeats
     #[arg(long, value_name = "FILE")]
-    nodes: Option<PathBuf>,
+    nodes: Vec<PathBuf>,
     /// Take the hosts from the nodes of the kubeconfig's current cluster
     #[arg(long)]
     cluster: bool,
@@ -42,7 +42,7 @@ impl HostArgs {
 
     /// Whether a flag gives hosts.
     pub(crate) fn are_given(&self) -> bool {
-        !self.hosts.is_empty() || self.nodes.is_some() || self.cluster
+        !self.hosts.is_empty() || !self.nodes.is_empty() || self.cluster
     }
 
     fn in_environment(&self) -> Option<String> {
@@ -70,13 +70,17 @@ impl HostArgs {
         let mut hosts = named(self.hosts.iter().chain(&self.in_environment()), settings, self.runtime)?;
         hosts.extend(configured(self.configured.as_deref().unwrap_or_default(), settings, self.runtime)?);
 
-        let mut listed = match &self.nodes {
-            Some(path) => NodeList::parse(&read(path)?).map_err(about(path.display()))?,
-            None => NodeList::default(),
-        };
+        let mut listed = NodeList::default();
+        for path in &self.nodes {
+            listed.extend(NodeList::parse(&read(path)?).map_err(about(path.display()))?);
+        }
         let cluster = if self.cluster { Some(Cluster::connect().await?) } else { None };
         if let Some(cluster) = &cluster {
             listed.nodes.extend(cluster.nodes().await?);
+            match cluster.nodes_to_come().await {
+                Ok(nodes) => listed.nodes.extend(nodes),
+                Err(error) => print_note(&format!("going on without Karpenter's pools: {error}")),
+            }
         }
         Ok((Fleet::with_settings(hosts, listed, self.runtime, self.isolation), cluster))
     }

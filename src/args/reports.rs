@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
 use imgcompat_scanner::Error;
+use imgcompat_scanner::kube::Move;
 use tracing::field::{Field, Visit};
 use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::Layer;
@@ -95,9 +96,29 @@ impl Reporter {
         Ok(())
     }
 
-    /// Writes every report that can be written, and then fails if one could not.
     pub(crate) fn finish(&self, outcomes: &[Outcome], policy: &Policy, pushed: Option<&Pushed>) -> Result<(), Error> {
-        let run = Run { outcomes, policy, pushed, config_file: self.config_file.as_deref() };
+        self.write(Run {
+            outcomes,
+            policy,
+            pushed,
+            config_file: self.config_file.as_deref(),
+            change: None,
+            group_by: None,
+        })
+    }
+
+    pub(crate) fn finish_audit(
+        &self,
+        outcomes: &[Outcome],
+        policy: &Policy,
+        change: Option<&Move>,
+        group_by: Option<&str>,
+    ) -> Result<(), Error> {
+        self.write(Run { outcomes, policy, pushed: None, config_file: self.config_file.as_deref(), change, group_by })
+    }
+
+    /// Writes every report that can be written, and then fails if one could not.
+    fn write(&self, run: Run<'_>) -> Result<(), Error> {
         let mut results = vec![output::print_report(&run, self.format, self.detail)];
         let detail = if self.is_quiet() { Detail::Usual } else { self.detail };
         for (format, path) in &self.reports {

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use imgcompat_proxy::ByteSize;
+use imgcompat_scanner::Error;
 use imgcompat_scanner::check::{Checker, Subject, unread};
 use imgcompat_scanner::kube::Fleet;
 use imgcompat_scanner::registry::Client;
 use imgcompat_scanner::rules::Options;
 use imgcompat_scanner::source::{Depth, Location, Source};
-use imgcompat_scanner::{Error, ErrorKind};
 
 use super::hosts::HostArgs;
 use crate::config::Settings;
@@ -85,7 +85,7 @@ impl RuleArgs {
         let open = async { Source::open(&locate(name)?, client, Depth::Labels).await };
         match open.await {
             Ok(source) => Ok(checker.with_baseline(source.image(&[]).await.map_err(about_baseline)?)),
-            Err(error) if error.kind() != ErrorKind::NotFound => Err(about_baseline(error)),
+            Err(error) if !error.proves_absence() => Err(about_baseline(error)),
             Err(error) if self.allow_missing_baseline => {
                 output::print_note(&format!("going on without {}", about_baseline(error)));
                 Ok(checker)

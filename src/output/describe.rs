@@ -1,8 +1,8 @@
 //! The words for an outcome that the formats share. All of them are printable.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
-use imgcompat_common::text::{printable, size};
+use imgcompat_common::text::{excerpt, printable, size};
 use imgcompat_scanner::oci::Platform;
 use imgcompat_scanner::report::{Code, Finding, NODES_NAMED, Outcome, Policy, Severity, Status, Workload};
 
@@ -34,13 +34,43 @@ pub(super) fn download(outcome: &Outcome) -> Option<String> {
     Some(format!("{} of {}", size(download.bytes), size(download.total_bytes)))
 }
 
-/// The host with its runtime and its nodes, where those are known.
+/// The first few of `names`, and how many more there are.
+pub(super) fn some_of(names: &[impl AsRef<str>]) -> String {
+    let named = Vec::from_iter(names.iter().take(NODES_NAMED).map(AsRef::as_ref)).join(", ");
+    if names.len() > NODES_NAMED { format!("{named} and {} more", names.len() - NODES_NAMED) } else { named }
+}
+
+fn pools(names: &[impl AsRef<str>]) -> String {
+    format!("{} {}", if names.len() == 1 { "pool" } else { "pools" }, some_of(names))
+}
+
+/// The pools of `outcomes` in a few words: by their names, or else by their platforms.
+pub(super) fn places<'a>(outcomes: impl IntoIterator<Item = &'a Outcome>) -> String {
+    let (mut names, mut platforms) = (BTreeSet::new(), BTreeSet::new());
+    for outcome in outcomes {
+        names.extend(outcome.pool_names());
+        if outcome.pool_names().is_empty() {
+            platforms.insert(outcome.host_name().split(" (").next().unwrap_or_default().to_owned());
+        }
+    }
+    let mut parts = Vec::from_iter((!names.is_empty()).then(|| pools(&Vec::from_iter(names))));
+    parts.extend((!platforms.is_empty()).then(|| some_of(&Vec::from_iter(platforms))));
+    printable(&parts.join(" and ")).into_owned()
+}
+
+/// Such as `team shop, release web`, if its labels tell.
+pub(super) fn owners(workload: &Workload) -> Option<String> {
+    let named = Vec::from_iter(workload.labels.owners().map(|(word, name)| format!("{word} {}", excerpt(name, 100))));
+    (!named.is_empty()).then(|| named.join(", "))
+}
+
+/// The host with its runtime, and its pools or else its nodes, where those are known.
 pub(super) fn host_and_nodes(outcome: &Outcome) -> String {
     let runtime = outcome.host().and_then(|host| host.runtime).map(|runtime| format!(" with {runtime}"));
-    let nodes = match outcome.nodes() {
-        [] => String::new(),
-        all if all.len() <= NODES_NAMED => format!(" [{}]", all.join(", ")),
-        all => format!(" [{} and {} more]", all[..NODES_NAMED].join(", "), all.len() - NODES_NAMED),
+    let nodes = match (outcome.pool_names(), outcome.nodes()) {
+        ([], []) => String::new(),
+        ([], nodes) => format!(" [{}]", some_of(nodes)),
+        (names, _) => format!(" [{}]", pools(names)),
     };
     printable(&format!("{}{}{nodes}", outcome.host_name(), runtime.unwrap_or_default())).into_owned()
 }
@@ -78,8 +108,19 @@ pub(super) fn headline(outcome: &Outcome, hosts: &str) -> String {
         format!("{subject} could not be checked")
     } else if outcome.is_skipped() {
         format!("{subject} was not judged")
+    } else if let (Some(workload), Some(loss)) = (outcome.workload(), loss(outcome)) {
+        format!("{} {loss}", workload_name(workload))
     } else {
         format!("{subject} {} {hosts}", outcome.report().verdict.phrase())
+    }
+}
+
+/// What a change does to a workload that it keeps off the nodes, whatever its images.
+pub(super) fn loss(outcome: &Outcome) -> Option<&'static str> {
+    match outcome.report().first_error()?.code {
+        Code::PodUnschedulable => Some("would have no node"),
+        Code::AgentMissing => Some("would be missing from a pool"),
+        _ => None,
     }
 }
 

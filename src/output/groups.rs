@@ -10,6 +10,8 @@ use super::{Outcome, Policy, describe};
 /// The results of one image on the hosts where the same is wrong with it.
 pub(super) struct Group<'a> {
     pub(super) first: &'a Outcome,
+    /// One for each host.
+    pub(super) outcomes: Vec<&'a Outcome>,
     hosts: Vec<String>,
     pub(super) findings: Vec<(&'a Finding, Help)>,
     /// Other images in files, which the same variable makes wrong.
@@ -20,7 +22,7 @@ pub(super) struct Group<'a> {
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Help {
     Shown,
-    /// It has none, or shares it with a later finding of the group.
+    /// It has none, or shares it with another finding of the group.
     Omitted,
     /// An earlier group of the same image has given it.
     AsAbove,
@@ -44,7 +46,12 @@ impl Group<'_> {
     pub(super) fn headline(&self, policy: &Policy) -> String {
         let joint = if self.first.report().verdict == Verdict::Compatible { " and " } else { " or " };
         let strict = if describe::fails_by_strict(self.first, policy) { ", and fails under --strict" } else { "" };
-        describe::headline(self.first, &self.hosts.join(joint)) + strict
+        let hosts = if self.has_one_host() || !describe::is_of_audit(self.first) {
+            self.hosts.join(joint)
+        } else {
+            describe::places(self.outcomes.iter().copied())
+        };
+        describe::headline(self.first, &hosts) + strict
     }
 
     /// Each of the other images with this cause, and where it is.
@@ -93,6 +100,7 @@ pub(super) fn groups<'a>(
             let host = describe::host_and_nodes(outcome);
             if !group.hosts.contains(&host) {
                 group.hosts.push(host);
+                group.outcomes.push(outcome);
             }
             continue;
         }
@@ -100,8 +108,9 @@ pub(super) fn groups<'a>(
         let mut with_help = Vec::new();
         for (position, finding) in findings.iter().enumerate() {
             let comes_again = findings[position + 1..].iter().any(|later| later.remedies == finding.remedies);
+            let leads_with_it = |other: &&Finding| other.remedies.len() > 1 && other.remedies[..1] == finding.remedies;
             let key = (subject.clone(), &finding.remedies);
-            let help = if finding.remedies.is_empty() || comes_again {
+            let help = if finding.remedies.is_empty() || comes_again || findings.iter().any(leads_with_it) {
                 Help::Omitted
             } else if helps_given.contains(&key) {
                 Help::AsAbove
@@ -113,6 +122,7 @@ pub(super) fn groups<'a>(
         }
         groups.push(Group {
             first: outcome,
+            outcomes: vec![outcome],
             hosts: vec![describe::host_and_nodes(outcome)],
             findings: with_help,
             alike: Vec::new(),

@@ -1,14 +1,13 @@
 use std::collections::HashMap;
 use std::io::{self, Write};
 
-use imgcompat_common::text::printable;
 use imgcompat_scanner::report::{Code, Finding, Severity};
 
-use super::describe::{self, noteworthy};
-use super::groups::groups;
+use super::blocks::{Line, blocks};
+use super::sections::sections;
 use super::tally::tally;
-use super::text::mark;
-use super::{Outcome, Policy, Run};
+use super::text::{DOWN, NOT_DOWN, mark};
+use super::{Outcome, Policy, Run, describe, plan};
 
 pub(super) fn render(run: &Run<'_>, out: &mut dyn Write) -> io::Result<()> {
     if let Some(pushed) = run.pushed {
@@ -22,38 +21,80 @@ pub(super) fn render(run: &Run<'_>, out: &mut dyn Write) -> io::Result<()> {
         }
         writeln!(out)?;
     }
-    results(run.outcomes, run.policy, out)
+    let Run { outcomes, policy, change, .. } = *run;
+    if let Some(change) = change {
+        writeln!(out, "{}\n\n**{}**\n", escaped(&plan::title(change)), escaped(&plan::answer(outcomes, policy)))?;
+    }
+    writeln!(out, "**{}**", tally(outcomes, policy))?;
+    let sections = sections(run);
+    for section in &sections {
+        writeln!(out, "\n## {}\n\n{}", escaped(&section.title), tally(&section.outcomes, policy))?;
+        results(&Run { outcomes: &section.outcomes, ..*run }, out)?;
+    }
+    if sections.is_empty() {
+        results(run, out)?;
+    }
+    if change.is_some() {
+        plan::failing_already(outcomes, policy).map_or(Ok(()), |line| writeln!(out, "\n{}", escaped(&line)))?;
+        writeln!(out, "\n{}", plan::LIMITS)?;
+    }
+    Ok(())
 }
 
-fn results(outcomes: &[Outcome], policy: &Policy, out: &mut dyn Write) -> io::Result<()> {
+/// An audit's table is long, so there what needs action comes before it. A plan has none.
+fn results(run: &Run<'_>, out: &mut dyn Write) -> io::Result<()> {
+    let is_audit = run.outcomes.iter().any(describe::is_of_audit);
+    if !is_audit {
+        table(run.outcomes, run.policy, out)?;
+    }
+    findings(run, out)?;
+    if is_audit && run.change.is_none() {
+        table(run.outcomes, run.policy, out)?;
+    }
+    Ok(())
+}
+
+fn table(outcomes: &[Outcome], policy: &Policy, out: &mut dyn Write) -> io::Result<()> {
     let Matrix { hosts, rows } = Matrix::of(outcomes);
     let row = |first: &str, cells: Vec<String>| format!("| {} | {} |", escaped(first), cells.join(" | "));
     let cell = |outcome: Option<&Outcome>| {
         outcome.map(|outcome| mark(outcome, policy)).map_or(String::new(), |(mark, _, word)| format!("{mark} {word}"))
     };
 
-    writeln!(out, "**{}**\n", tally(outcomes, policy))?;
-    writeln!(out, "{}", row("Image", hosts.iter().map(|host| escaped(host)).collect()))?;
+    writeln!(out, "\n{}", row("Image", hosts.iter().map(|host| escaped(host)).collect()))?;
     writeln!(out, "|{}", "---|".repeat(hosts.len() + 1))?;
     for (image, cells) in rows {
         writeln!(out, "{}", row(&image, cells.into_iter().map(cell).collect()))?;
     }
+    Ok(())
+}
+
+fn findings(run: &Run<'_>, out: &mut dyn Write) -> io::Result<()> {
     let is_shown =
         |_: &Outcome, finding: &Finding| finding.severity > Severity::Note || finding.code == Code::DownloadEstimate;
-    for group in groups(noteworthy(outcomes), is_shown) {
-        let mut lines = vec![format!("\n### {} {}\n", mark(group.first, policy).0, escaped(&group.headline(policy)))];
-        lines.extend(describe::file_and_line(group.first).map(|place| format!("- **at** {}", escaped(&place))));
-        for (finding, help) in &group.findings {
-            lines.push(format!("- **{}** `{}`: {}", finding.severity, finding.code, with_code(&finding.message())));
-            lines.extend(help.text(finding).map(|help| format!("  - {}", with_code(&help))));
-            let exception = policy.exception_for(group.first, finding).map(ToString::to_string);
-            lines.extend(exception.map(|reason| format!("  - Allowed: {}", escaped(&printable(&reason)))));
+    let mut was_down = false;
+    for block in blocks(run.worth_telling(), run.policy, is_shown) {
+        if std::mem::replace(&mut was_down, block.is_down) != block.is_down {
+            writeln!(out, "\n**{}**", if block.is_down { DOWN } else { NOT_DOWN })?;
         }
-        lines.extend(
-            describe::suggestions(group.first).iter().map(|suggestion| format!("- **try** {}", escaped(suggestion))),
-        );
-        lines.extend(group.others().map(|other| format!("- **also** {}", escaped(&other))));
-        writeln!(out, "{}", lines.join("\n"))?;
+        writeln!(out, "\n### {} {}\n", mark(block.first, run.policy).0, escaped(&block.headline))?;
+        for line in block.lines {
+            let line = match line {
+                Line::Variant(_) | Line::Download(_) => continue,
+                Line::At(place) => format!("- **at** {}", escaped(&place)),
+                Line::Owners(owners) => format!("- **of** {}", escaped(&owners)),
+                Line::Finding { severity, code, message, .. } => {
+                    format!("- **{severity}** `{code}`: {}", with_code(&message))
+                }
+                Line::Help(help) => format!("  - {}", with_code(&help)),
+                Line::Exception(reason) => format!("  - Allowed: {}", escaped(&reason)),
+                Line::Try(tag) => format!("- **try** {}", escaped(&tag)),
+                Line::Also(other) => format!("- **also** {}", escaped(&other)),
+                Line::Member(member) => format!("- {}", escaped(&member)),
+                Line::OfMember(word, text) => format!("  - **{word}** {}", with_code(&text)),
+            };
+            writeln!(out, "{line}")?;
+        }
     }
     Ok(())
 }

@@ -1,17 +1,21 @@
 //! What the commands print. Results go to standard output, and everything else to standard error.
 
 mod annotations;
+mod blocks;
 mod checkout;
+mod cures;
 mod describe;
 mod groups;
 mod json;
 mod junit;
 mod lines;
 mod markdown;
+mod plan;
 mod pushed;
 mod run;
 mod safe_json;
 mod sarif;
+mod sections;
 mod table;
 mod tally;
 mod text;

@@ -12,6 +12,7 @@ enum Counted {
     Passed,
     OptedOut,
     NotJudged,
+    FailsAlready,
     Allowed,
     Failed,
     Unchecked,
@@ -23,6 +24,7 @@ impl Counted {
             _ if outcome.report().has(Code::OptedOut) => Self::OptedOut,
             _ if outcome.is_skipped() => Self::NotJudged,
             Status::Passed if policy.excuses(outcome) => Self::Allowed,
+            Status::Passed if outcome.report().has(Code::FailsAlready) => Self::FailsAlready,
             Status::Passed => Self::Passed,
             Status::Failed => Self::Failed,
             Status::Unchecked => Self::Unchecked,
@@ -50,6 +52,7 @@ pub(super) fn tally(outcomes: &[Outcome], policy: &Policy) -> String {
 
     let mut parts = vec![format!("{} passed", count(Counted::Passed)), format!("{} failed", count(Counted::Failed))];
     for (kind, words) in [
+        (Counted::FailsAlready, "failing already"),
         (Counted::Allowed, "allowed"),
         (Counted::OptedOut, "opted out"),
         (Counted::NotJudged, "not judged"),

@@ -2,57 +2,106 @@ use std::collections::{BTreeSet, HashSet};
 use std::io::{self, Write};
 
 use anstyle::Style;
-use imgcompat_common::text::printable;
-use imgcompat_scanner::report::{Choice, Code, Finding, Severity, Verdict};
+use imgcompat_scanner::report::{Code, Finding, Severity, Verdict};
 
+use super::blocks::{Block, Line, blocks, chosen};
 use super::describe::{self, noteworthy, variant_name};
-use super::groups::{Group, groups};
+use super::sections::sections;
 use super::tally::tally;
-use super::{AID, BAD, BOLD, DOUBTFUL, Detail, GOOD, Outcome, Policy, Run, Status};
+use super::{AID, BAD, BOLD, DOUBTFUL, Detail, GOOD, Outcome, Policy, Run, Status, plan};
 
 /// The list of results is aligned in columns only where that fits this width.
 const PAGE_WIDTH: usize = 80;
 /// Files with more results than this have only those listed that have something to say.
 const MAX_LISTED: usize = 8;
 
+pub(super) const DOWN: &str = "Down now, or at the next restart";
+pub(super) const NOT_DOWN: &str = "With no pod in trouble yet";
+
 pub(super) fn render(run: &Run<'_>, detail: Detail, out: &mut dyn Write) -> io::Result<()> {
-    let Run { outcomes, policy, pushed, .. } = *run;
-    match detail {
-        _ if outcomes.is_empty() && pushed.is_some() => Ok(()),
-        Detail::Failures => {
-            let failed = noteworthy(outcomes).filter(|outcome| policy.status(outcome) != Status::Passed);
-            blocks(&groups(failed, |outcome, finding| policy.fails(outcome, finding)), policy, out)
-        }
-        Detail::Usual => usual(outcomes, policy, out),
-        Detail::Everything => {
-            blocks(&groups(outcomes, |_, _| true), policy, out)?;
-            writeln!(out, "\n{BOLD}{}{BOLD:#}", tally(outcomes, policy))
+    let Run { outcomes, policy, pushed, change, .. } = *run;
+    if outcomes.is_empty() && pushed.is_some() {
+        return Ok(());
+    }
+    if let Some(change) = change.filter(|_| detail != Detail::Failures) {
+        writeln!(out, "{}\n{BOLD}{}{BOLD:#}\n", plan::title(change), plan::answer(outcomes, policy))?;
+    }
+    let sections = sections(run);
+    for section in
+        sections.iter().filter(|it| detail != Detail::Failures || policy.overall(&it.outcomes) != Status::Passed)
+    {
+        writeln!(out, "{BOLD}== {} ({}){BOLD:#}\n", section.title, tally(&section.outcomes, policy))?;
+        if body(&Run { outcomes: &section.outcomes, ..*run }, detail, out)? {
+            writeln!(out)?;
         }
     }
-}
-
-/// With an empty line between two.
-fn blocks(groups: &[Group<'_>], policy: &Policy, out: &mut dyn Write) -> io::Result<()> {
-    for (index, group) in groups.iter().enumerate() {
-        let gap = if index == 0 { "" } else { "\n" };
-        write!(out, "{gap}{}", block(group, policy))?;
+    match detail {
+        Detail::Usual if sections.is_empty() => return usual(run, out),
+        Detail::Usual => return closing(run, out),
+        _ if sections.is_empty() => _ = body(run, detail, out)?,
+        _ => {}
+    }
+    if detail == Detail::Everything {
+        writeln!(out, "\n{BOLD}{}{BOLD:#}", tally(outcomes, policy))?;
     }
     Ok(())
 }
 
-fn usual(outcomes: &[Outcome], policy: &Policy, out: &mut dyn Write) -> io::Result<()> {
+/// Returns whether it has written anything.
+fn body(run: &Run<'_>, detail: Detail, out: &mut dyn Write) -> io::Result<bool> {
+    let Run { outcomes, policy, .. } = *run;
+    match detail {
+        Detail::Failures => {
+            let failed = noteworthy(outcomes).filter(|outcome| policy.status(outcome) != Status::Passed);
+            write_blocks(blocks(failed, policy, |outcome, finding| policy.fails(outcome, finding)), policy, out)
+        }
+        Detail::Usual => {
+            // A plan says at its top that the change is the cause.
+            let is_told =
+                |finding: &Finding| is_routine(finding) || is_general(finding) || finding.code == Code::BreaksOnUpgrade;
+            write_blocks(blocks(run.worth_telling(), policy, |_, finding| !is_told(finding)), policy, out)
+        }
+        Detail::Everything => write_blocks(blocks(outcomes, policy, |_, _| true), policy, out),
+    }
+}
+
+/// With an empty line between two. Returns whether there was any.
+fn write_blocks<'a>(blocks: impl Iterator<Item = Block<'a>>, policy: &Policy, out: &mut dyn Write) -> io::Result<bool> {
+    let mut was_down = None;
+    for block in blocks {
+        let heading = match (was_down, block.is_down) {
+            (None, true) => format!("{BAD}{DOWN}:{BAD:#}\n\n"),
+            (Some(true), false) => format!("{BOLD}{NOT_DOWN}:{BOLD:#}\n\n"),
+            _ => String::new(),
+        };
+        let gap = if was_down.replace(block.is_down).is_none() { "" } else { "\n" };
+        write!(out, "{gap}{heading}{}", text_of(&block, policy))?;
+    }
+    Ok(was_down.is_some())
+}
+
+fn usual(run: &Run<'_>, out: &mut dyn Write) -> io::Result<()> {
+    let Run { outcomes, policy, .. } = *run;
     let is_audit = outcomes.iter().any(describe::is_of_audit);
     if outcomes.len() == 1 && !is_audit {
-        blocks(&groups(outcomes, |_, finding| !is_routine(finding)), policy, out)?;
+        write_blocks(blocks(outcomes, policy, |_, finding| !is_routine(finding)), policy, out)?;
         return on_labels(outcomes).map_or(Ok(()), |words| writeln!(out, "  {words}"));
     }
 
     if !is_audit && (outcomes.len() <= MAX_LISTED || outcomes.iter().all(|outcome| outcome.workload().is_none())) {
         writeln!(out, "{}", overview(outcomes, policy))?;
     }
-    let is_own = |_: &Outcome, finding: &Finding| !is_routine(finding) && !is_general(finding);
-    for group in groups(noteworthy(outcomes), is_own) {
-        writeln!(out, "{}", block(&group, policy))?;
+    if body(run, Detail::Usual, out)? {
+        writeln!(out)?;
+    }
+    closing(run, out)
+}
+
+/// What holds for many results, and the count.
+fn closing(&Run { outcomes, policy, change, .. }: &Run<'_>, out: &mut dyn Write) -> io::Result<()> {
+    if change.is_some() {
+        plan::failing_already(outcomes, policy).map_or(Ok(()), |line| writeln!(out, "{line}"))?;
+        writeln!(out, "{}", plan::LIMITS)?;
     }
     let findings = outcomes.iter().flat_map(|outcome| &outcome.report().findings);
     let note = |finding: &Finding| format!("{AID}note[{}]{AID:#}: {}\n", finding.code, finding.message());
@@ -131,39 +180,37 @@ fn result(outcome: &Outcome, policy: &Policy) -> String {
     parts.join(", ")
 }
 
-fn chosen(outcome: &Outcome) -> Option<&Choice> {
-    outcome.report().selected.as_ref().filter(|_| outcome.report().verdict == Verdict::Compatible)
-}
-
 fn has_warning(outcome: &Outcome) -> bool {
     outcome.report().findings.iter().any(|finding| finding.severity == Severity::Warning)
 }
 
-fn block(group: &Group<'_>, policy: &Policy) -> String {
-    let (mark, style, _) = mark(group.first, policy);
-    let mut lines = vec![format!("{style}{mark}{style:#} {}", group.headline(policy))];
-    lines.extend(describe::file_and_line(group.first).map(|place| format!("  at {place}")));
-    if let Some(choice) = chosen(group.first)
-        && group.has_one_host()
-    {
-        let digest = choice.digest.as_ref().map(|digest| format!(" at {}", digest.short())).unwrap_or_default();
-        lines.push(format!("  variant: {}{digest}", choice.platform));
-        lines.extend(describe::download(group.first).map(|download| format!("  download: {download}")));
-    }
-    for (finding, help) in &group.findings {
-        let style = match finding.severity {
-            Severity::Error => BAD,
-            Severity::Warning => DOUBTFUL,
-            Severity::Note => AID,
+fn text_of(block: &Block<'_>, policy: &Policy) -> String {
+    let (mark, style, _) = mark(block.first, policy);
+    let mut text = format!("{style}{mark}{style:#} {}\n", block.headline);
+    for line in &block.lines {
+        let aid = |word: &str, text: &str| format!("{AID}{word}{AID:#}: {text}");
+        let line = match line {
+            Line::At(place) => format!("at {place}"),
+            Line::Owners(owners) => format!("of {owners}"),
+            Line::Variant(variant) => format!("variant: {variant}"),
+            Line::Download(size) => format!("download: {size}"),
+            Line::Finding { severity, code, is_allowed, message } => {
+                let style = match severity {
+                    Severity::Error => BAD,
+                    Severity::Warning => DOUBTFUL,
+                    Severity::Note => AID,
+                };
+                let allowed = if *is_allowed { " (allowed)" } else { "" };
+                format!("{style}{severity}[{code}]{style:#}{allowed}: {message}")
+            }
+            Line::Help(help) => aid("help", help),
+            Line::Exception(reason) => aid("exception", reason),
+            Line::Try(tag) => aid("try", tag),
+            Line::Also(other) => aid("also", other),
+            Line::Member(member) => format!("- {member}"),
+            Line::OfMember(word, text) => format!("  {}", aid(word, text)),
         };
-        let allowed = if policy.allows(group.first, finding) { " (allowed)" } else { "" };
-        lines.push(format!("  {style}{}[{}]{style:#}{allowed}: {}", finding.severity, finding.code, finding.message()));
-        lines.extend(help.text(finding).map(|help| format!("  {AID}help{AID:#}: {help}")));
-        let exception = policy.exception_for(group.first, finding).map(ToString::to_string);
-        lines.extend(exception.map(|reason| format!("  {AID}exception{AID:#}: {}", printable(&reason))));
+        text += &format!("  {line}\n");
     }
-    lines
-        .extend(describe::suggestions(group.first).iter().map(|suggestion| format!("  {AID}try{AID:#}: {suggestion}")));
-    lines.extend(group.others().map(|other| format!("  {AID}also{AID:#}: {other}")));
-    lines.join("\n") + "\n"
+    text
 }

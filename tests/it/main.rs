@@ -14,6 +14,7 @@ mod mirror;
 mod node_config;
 mod operator;
 #[cfg(target_os = "linux")]
+mod pools;
 mod real;
 mod release;
 mod repository;

@@ -162,6 +162,8 @@ const FINDINGS: &[(&str, &str)] = &[
     ("pod-os-mismatch", "-f wrong-os.yaml --host linux/amd64"),
     ("pod-unschedulable", "-f pinned.yaml --host linux/amd64"),
     ("breaks-on-upgrade", "-f old.yaml --host ltsc2019 --upgrade ltsc2019=ltsc2022"),
+    ("fails-already", "-f web.yaml --host ltsc2019,linux/amd64 --upgrade ltsc2019=1903"),
+    ("agent-missing", "-f agent.json --host ltsc2019 --upgrade ltsc2019=ltsc2022"),
     ("pod-needs-selector", "-f web.yaml --host ltsc2019 --host ltsc2022"),
     ("pod-needs-selector", "-f web.yaml --host ltsc2019 --host ltsc2022 --host ltsc2025"),
     ("pod-gets-no-address", "-f web.yaml --nodes eks.json"),
@@ -255,6 +257,8 @@ fn the_text_of_each_finding() {
         pod("waiting", &["registry.test/2022:v1"], json!({"nodeSelector": {"kubernetes.io/os": "linux"}}));
     waiting["metadata"]["annotations"] = json!({"imgcompat/placement": r#"{"os": "linux"}"#});
     sandbox.write("waiting.json", waiting.to_string());
+    let agent = crate::support::kubernetes::workload("DaemonSet", "agent", &["registry.test/2019:v1"], json!({}));
+    sandbox.write("agent.json", agent.to_string());
     sandbox.write("skipped.yaml", "kind: Namespace\nmetadata: {name: shop, labels: {imgcompat/skip: 'true'}}\n");
     sandbox.write("values.yaml", "web:\n  image: web\n");
     sandbox.write("Dockerfile", "ARG YEAR\nFROM registry.test/${YEAR}:v1\n");

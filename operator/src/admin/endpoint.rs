@@ -17,7 +17,7 @@ pub(crate) async fn serve(listener: TcpListener, admin: Arc<Admin>) {
         let answer = move |request: Request<Incoming>| {
             let admin = Arc::clone(&admin);
             // A large page takes its time.
-            let work = tokio::task::spawn_blocking(move || respond(&*admin, request.uri().path(), caller));
+            let work = tokio::task::spawn_blocking(move || respond(&*admin, request.uri(), caller));
             work.map(|done| {
                 done.unwrap_or_else(|_| text(StatusCode::INTERNAL_SERVER_ERROR, "It failed. The log says why."))
             })

@@ -1,6 +1,7 @@
 //! The page, the metrics and the probes.
 
 mod endpoint;
+mod filter;
 mod page;
 mod status;
 

@@ -5,13 +5,15 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use http::{Response, StatusCode};
 use imgcompat_common::admin::{self, Page, Status};
+use imgcompat_scanner::report::{Policy, Results};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
+use super::filter::Filter;
 use super::page;
 use crate::app::App;
-use crate::audit::{Report, State};
+use crate::audit::{Judge, Report, State, columns_of};
 use crate::images::Cause;
 use crate::metrics::label_value;
 
@@ -24,11 +26,12 @@ pub(crate) struct Admin {
     is_stopping: AtomicBool,
     /// Held while the gauges are filled and read, so that one scrape never sees another's half.
     scrape: Mutex<()>,
+    export: Mutex<()>,
 }
 
 impl Admin {
     pub(crate) fn new(app: Arc<App>, report: watch::Receiver<Arc<Report>>) -> Self {
-        Self { app, report, is_stopping: AtomicBool::new(false), scrape: Mutex::new(()) }
+        Self { app, report, is_stopping: AtomicBool::new(false), scrape: Mutex::new(()), export: Mutex::new(()) }
     }
 
     /// From now on /readyz fails, so that the API server turns to another replica.
@@ -68,7 +71,7 @@ impl Status for Admin {
         self.why_not_ready().map(|why| admin::text(StatusCode::SERVICE_UNAVAILABLE, &why))
     }
 
-    fn page(&self) -> askama::Result<Page> {
+    fn page(&self, query: &str) -> askama::Result<Page> {
         let mut warnings = Vec::from_iter(self.why_not_ready().or(self.app.registration.complaint()));
         warnings.extend(self.failing_watches().iter().map(|kind| format!("Changes to each {kind} are being missed.")));
         let unseen = self.app.metrics.unseen_pods.get();
@@ -76,7 +79,28 @@ impl Status for Admin {
             warnings.push(format!("Pods that were created without passing the webhook: {unseen}."));
         }
         let report = Arc::clone(&self.report.borrow());
-        page::render(&report, &warnings)
+        page::render(&report, &warnings, &Filter::of(query))
+    }
+
+    /// Whole results take many times the room of the report, so they are worked out again, for one caller at a time.
+    fn json(&self, query: &str) -> Option<Response<String>> {
+        let _alone = self.export.lock();
+        let (report, filter) = (Arc::clone(&self.report.borrow()), Filter::of(query));
+        let Some((_, fleet)) = self.app.nodes.fleet().filter(|_| report.time.is_some()) else {
+            return Some(admin::text(StatusCode::SERVICE_UNAVAILABLE, "The first audit is under way."));
+        };
+        let judge = Judge { app: &self.app, fleet: &fleet };
+        let mut outcomes = Vec::new();
+        for (name, workload) in self.app.inventory.workloads() {
+            if report.find(&name).is_some_and(|judged| filter.admits(judged)) {
+                outcomes.extend(judge.outcomes(&name, &workload));
+            }
+        }
+        outcomes.retain(|outcome| {
+            filter.pool.is_empty() || outcome.pool().is_some_and(|pool| columns_of(pool).contains(&filter.pool))
+        });
+        let json = serde_json::to_string(&Results { outcomes: &outcomes, policy: &Policy::default() });
+        Some(admin::typed("application/json", json.ok()?))
     }
 
     fn has_local_page(&self) -> bool {

@@ -5,14 +5,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use imgcompat_scanner::cluster::Resource;
-use imgcompat_scanner::host::Pool;
 use imgcompat_scanner::kube::Fleet;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use super::judge::Judge;
-use super::report::{Judged, Report};
+use super::report::{Column, Judged, Report};
 use super::unseen::Unseen;
 use crate::app::App;
 
@@ -89,22 +88,25 @@ impl Auditor {
 
     /// Keeps each result of `last` whose grounds have not changed.
     fn audit(&self, fleet: &Fleet, versions: Versions, last: &Report) -> Report {
-        let pools: Vec<(Arc<str>, usize)> =
-            fleet.pools().iter().map(|pool| (name_of(pool).into(), pool.nodes.len())).collect();
-        let judge = Judge { app: &self.app, fleet, pools: &pools };
+        let judge = Judge { app: &self.app, fleet };
         let has_same_images =
             |judged: &Judged| judged.images.iter().all(|(key, stamp)| self.app.images.stamp(key) == *stamp);
 
         let mut workloads = Vec::new();
         for (name, workload) in self.app.inventory.workloads() {
-            let fingerprint =
-                self.hasher.hash_one((&workload.members, &workload.identity, versions.fleet, versions.context));
+            let fingerprint = self.hasher.hash_one((
+                &workload.members,
+                &workload.identity,
+                &workload.labels,
+                versions.fleet,
+                versions.context,
+            ));
             workloads.push(match last.find(&name) {
                 Some(before) if before.fingerprint == fingerprint && has_same_images(before) => Arc::clone(before),
-                _ => Arc::new(judge.judge(name, workload, fingerprint)),
+                _ => Arc::new(judge.judge(name, &workload, fingerprint)),
             });
         }
-        Report { time: Some(Timestamp::now()), pools, workloads }
+        Report { time: Some(Timestamp::now()), pools: Column::all_of(fleet), workloads }
     }
 
     fn count_unseen_pods(&mut self) {
@@ -128,15 +130,5 @@ impl Auditor {
         if before != Some(unseen.bookmark()) {
             registration.leave_bookmark(unseen.bookmark());
         }
-    }
-}
-
-fn name_of(pool: &Pool) -> String {
-    match &pool.host {
-        Ok(host) => match host.runtime {
-            Some(runtime) => format!("{} with {runtime}", host.name()),
-            None => host.name(),
-        },
-        Err(why) => format!("Unknown: {why}"),
     }
 }

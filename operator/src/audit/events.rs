@@ -1,6 +1,7 @@
 //! Puts one Event on each workload that is in trouble.
 //!
 //! The Event's name follows from the workload, so every replica writes the same one, and they need no leader.
+//! People list the warnings to learn what fails now, so none may outlive its cause.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -18,6 +19,7 @@ use tokio::time::Instant;
 
 use super::report::{Judged, Report, State};
 use crate::cluster::inventory::Identity;
+use crate::cluster::object::text;
 
 /// The API server forgets an Event after an hour.
 const REFRESH_INTERVAL: Duration = Duration::from_secs(1800);
@@ -38,12 +40,27 @@ struct Published {
     due: Option<Instant>,
 }
 
+/// A workload, as an Event names it.
+type Subject = (ObjectName, Identity);
+
 pub(crate) async fn publish_events(cluster: Cluster, mut reports: watch::Receiver<Arc<Report>>) {
-    let mut published: HashMap<(ObjectName, Identity), Published> = HashMap::new();
+    reports.wait_for(|report| report.time.is_some()).await.ok();
+    let mut published = earlier_warnings(&cluster).await;
+    reports.mark_changed();
     loop {
         tokio::time::timeout(RETRY_INTERVAL, reports.changed()).await.ok();
         let report = Arc::clone(&reports.borrow_and_update());
-        published.retain(|(name, identity), _| report.find(name).is_some_and(|judged| judged.identity == *identity));
+        let is_there =
+            |(name, identity): &Subject| report.find(name).is_some_and(|judged| judged.identity == *identity);
+        for (subject, last) in Vec::from_iter(published.extract_if(|subject, _| !is_there(subject))) {
+            if last.notice.is_warning {
+                let notice =
+                    Notice { is_warning: false, reason: "NotJudged", message: "It is gone, or has finished.".into() };
+                // If that fails, its namespace has most likely gone too, and the Event with it.
+                write(&cluster, &subject, &notice).await.ok();
+                tokio::time::sleep(PAUSE).await;
+            }
+        }
         for judged in &report.workloads {
             let key = (judged.name.clone(), judged.identity.clone());
             let last = published.get(&key);
@@ -51,7 +68,7 @@ pub(crate) async fn publish_events(cluster: Cluster, mut reports: watch::Receive
             if last.is_some_and(|last| last.notice == notice && last.due.is_none_or(|due| Instant::now() < due)) {
                 continue;
             }
-            let wait = match write(&cluster, judged, &notice).await {
+            let wait = match write(&cluster, &key, &notice).await {
                 Ok(()) => notice.is_warning.then_some(REFRESH_INTERVAL),
                 Err(error) => {
                     tracing::warn!(%error, "cannot write an Event");
@@ -62,6 +79,27 @@ pub(crate) async fn publish_events(cluster: Cluster, mut reports: watch::Receive
             tokio::time::sleep(PAUSE).await;
         }
     }
+}
+
+/// Those that stand from before this replica started. Each is written again as the audit finds its workload now.
+async fn earlier_warnings(cluster: &Cluster) -> HashMap<Subject, Published> {
+    let mut warnings = HashMap::new();
+    let listed =
+        cluster.send(Method::GET, "/api/v1/events?fieldSelector=source%3Dimgcompat,type%3DWarning", None).await;
+    let listed =
+        listed.inspect_err(|error| tracing::warn!(%error, "cannot read the earlier Events")).unwrap_or_default();
+    for event in listed["items"].as_array().into_iter().flatten().filter(|event| event["type"] == "Warning") {
+        let field = |key: &str| text(&event["involvedObject"][key]);
+        // Anyone who may write Events can name another namespace in one.
+        if !field("namespace").is_empty() && field("namespace") != text(&event["metadata"]["namespace"]) {
+            continue;
+        }
+        let name = ObjectName::new(field("namespace"), field("kind"), field("name"));
+        let identity = Identity { api_version: field("apiVersion").into(), uid: field("uid").into() };
+        let notice = Notice { is_warning: true, reason: "", message: String::new() };
+        warnings.insert((name, identity), Published { notice, due: None });
+    }
+    warnings
 }
 
 fn notice_for(judged: &Judged, was_warned: bool) -> Option<Notice> {
@@ -81,12 +119,13 @@ fn notice_for(judged: &Judged, was_warned: bool) -> Option<Notice> {
     }
 }
 
-async fn write(cluster: &Cluster, judged: &Judged, notice: &Notice) -> Result<(), Error> {
-    let ObjectName { namespace, kind, name } = &judged.name;
-    let Identity { api_version, uid } = &judged.identity;
+async fn write(cluster: &Cluster, subject: &Subject, notice: &Notice) -> Result<(), Error> {
+    let (ObjectName { namespace, kind, name }, Identity { api_version, uid }) = subject;
     // An owner's name may be any text, so only its hash goes into a path.
     let hash = Digest::of(format!("{kind}/{name}/{uid}").as_bytes());
     let event_name = format!("imgcompat.{}", &hash.hex()[..16]);
+    // An Event for an object outside any namespace belongs in this one.
+    let home = if namespace.is_empty() { "default" } else { namespace };
     let now = Timestamp::now().strftime("%FT%TZ").to_string();
     let news = json!({
         "type": if notice.is_warning { "Warning" } else { "Normal" },
@@ -96,13 +135,13 @@ async fn write(cluster: &Cluster, judged: &Judged, notice: &Notice) -> Result<()
     });
 
     let mut event = news.clone();
-    event["metadata"] = json!({"name": event_name, "namespace": namespace});
+    event["metadata"] = json!({"name": event_name, "namespace": home});
     event["involvedObject"] =
         json!({"apiVersion": api_version, "kind": kind, "namespace": namespace, "name": name, "uid": uid});
     event["source"] = json!({"component": "imgcompat"});
     event["firstTimestamp"] = now.into();
     event["count"] = 1.into();
-    let events = format!("/api/v1/namespaces/{namespace}/events");
+    let events = format!("/api/v1/namespaces/{home}/events");
     match cluster.send(Method::POST, &events, Some(&event)).await {
         Err(error) if error.status() == Some(409) => {
             cluster.send(Method::PATCH, &format!("{events}/{event_name}"), Some(&news)).await.map(drop)

@@ -1,29 +1,37 @@
 //! Judges one workload, as `check --cluster` would.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use imgcompat_scanner::kube::{Audit, Fleet, ImageKey, Images, ObjectName, PodSpec, Prospect, Workloads};
 use imgcompat_scanner::report::{Code, Outcome, Verdict};
 use imgcompat_scanner::rules::Options;
 
 use super::message::message;
-use super::report::{Judged, State};
+use super::report::{Judged, State, columns_of};
 use crate::app::App;
 use crate::cluster::inventory::Workload;
 use crate::cluster::object::why_too_large;
 use crate::images::Cause;
 
-pub(super) struct Judge<'a> {
-    pub(super) app: &'a App,
-    pub(super) fleet: &'a Fleet,
-    /// In the order of the fleet's.
-    pub(super) pools: &'a [(Arc<str>, usize)],
+pub(crate) struct Judge<'a> {
+    pub(crate) app: &'a App,
+    pub(crate) fleet: &'a Fleet,
 }
 
 impl Judge<'_> {
-    pub(super) fn judge(&self, name: ObjectName, workload: Workload, fingerprint: u64) -> Judged {
-        let mut judged = Judged::pending(name, workload.identity, fingerprint);
+    /// What the command would give for it. Nothing while an image is being read for the first time.
+    pub(crate) fn outcomes(&self, name: &ObjectName, workload: &Workload) -> Vec<Outcome> {
+        let Ok(mut workloads) = self.app.context.of(&name.namespace, &workload.members) else { return Vec::new() };
+        if workload.members.iter().any(|member| why_too_large(&name.namespace, member, &workloads).is_some()) {
+            return Vec::new();
+        }
+        workloads.insert(name, workload.labels.clone(), &workload.members);
+        let audit = Audit::new(&workloads, self.fleet);
+        self.found(&audit.images()).map(|found| audit.run(&found, &Options::default())).unwrap_or_default()
+    }
+
+    pub(super) fn judge(&self, name: ObjectName, workload: &Workload, fingerprint: u64) -> Judged {
+        let mut judged = Judged::pending(name, workload, fingerprint);
         let members: Vec<&PodSpec> = workload.members.iter().collect();
         let namespace = &judged.name.namespace;
         let context = match self.app.context.of(namespace, members.iter().copied()) {
@@ -31,7 +39,7 @@ impl Judge<'_> {
             Err(error) => return Judged { state: State::Unknown, message: error.to_string(), ..judged },
         };
         let mut workloads = context.clone();
-        workloads.insert(&judged.name, members.iter().copied());
+        workloads.insert(&judged.name, workload.labels.clone(), members.iter().copied());
         if workloads.all_opt_out() {
             return Judged { state: State::Skipped, ..judged };
         }
@@ -41,10 +49,11 @@ impl Judge<'_> {
         let audit = Audit::new(&workloads, self.fleet);
         // The stamps are taken first. If an image changes in between, the workload is only judged once more.
         judged.images = audit.images().into_iter().map(|key| (key.clone(), self.app.images.stamp(&key))).collect();
-        let Some(found) = self.found(&judged.images) else { return judged };
+        let Some(found) = self.found(judged.images.iter().map(|(key, _)| key)) else { return judged };
 
         let results = audit.run(&found, &Options::default());
-        judged.verdicts = self.verdicts(&results);
+        judged.verdicts = verdicts(&results);
+        judged.is_down = results.iter().any(Outcome::is_down);
         let unread = results.iter().find(|result| result.is_unchecked());
         let cause = |result: &Outcome| {
             found.iter().find_map(|(key, read)| read.as_ref().err().filter(|_| key.image == result.image()))
@@ -63,19 +72,8 @@ impl Judge<'_> {
         judged
     }
 
-    fn found(&self, keys: &[(ImageKey, u64)]) -> Option<Images> {
-        keys.iter().map(|(key, _)| Some((key.clone(), self.app.images.known(key)?))).collect()
-    }
-
-    fn verdicts(&self, results: &[Outcome]) -> Vec<(Arc<str>, Verdict)> {
-        let mut worst = BTreeMap::new();
-        for result in results {
-            let Some(pool) = result.pool() else { continue };
-            let Some(index) = self.fleet.pools().iter().position(|other| Arc::ptr_eq(other, pool)) else { continue };
-            let verdict = worst.entry(index).or_insert(Verdict::Compatible);
-            *verdict = result.report().verdict.min(*verdict);
-        }
-        worst.into_iter().map(|(index, verdict)| (Arc::clone(&self.pools[index].0), verdict)).collect()
+    fn found<'k>(&self, keys: impl IntoIterator<Item = &'k ImageKey>) -> Option<Images> {
+        keys.into_iter().map(|key| Some((key.clone(), self.app.images.known(key)?))).collect()
     }
 
     /// Whether no pod is in the wrong place now, and each new one will be placed well.
@@ -99,6 +97,17 @@ impl Judge<'_> {
             && !results.iter().any(is_stuck)
             && members.iter().all(is_cured)
     }
+}
+
+fn verdicts(results: &[Outcome]) -> Vec<(Box<str>, Verdict)> {
+    let mut worst = BTreeMap::new();
+    for result in results {
+        for column in result.pool().into_iter().flat_map(|pool| columns_of(pool)) {
+            let verdict = worst.entry(column.into()).or_insert(Verdict::Compatible);
+            *verdict = result.report().verdict.min(*verdict);
+        }
+    }
+    worst.into_iter().collect()
 }
 
 fn state_of(result: &Outcome) -> State {

@@ -1,7 +1,7 @@
 //! The worst that was found of a workload, and its remedy, in the length of an Event.
 
 use imgcompat_common::text::printable;
-use imgcompat_scanner::report::{Code, Finding, Outcome};
+use imgcompat_scanner::report::{Code, Outcome};
 
 /// The most that an Event holds.
 const MAX_BYTES: usize = 1024;
@@ -27,13 +27,8 @@ pub(super) fn message(worst: &Outcome, results: &[Outcome], is_placed: bool) -> 
         more.extend(find(other).map(|other| format!(" Also, {}: {}.", other.message(), other.help())));
     }
 
-    let own = finding.help();
-    let mut remedies = match find(Code::PodNeedsSelector).map(Finding::help) {
-        // A pod on the wrong OS was rarely meant to run there.
-        Some(patch) if patch == own || finding.code == Code::OsMismatch => vec![patch],
-        Some(patch) => vec![format!("{patch}, or {own}"), patch],
-        None => vec![own],
-    };
+    let mut remedies = vec![finding.help()];
+    remedies.extend(finding.remedies.first().map(|first| printable(&first.to_string()).into_owned()));
     remedies.push("`imgcompat check --cluster` tells how".into());
     let mut message = String::new();
     for remedy in remedies {

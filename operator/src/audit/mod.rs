@@ -9,4 +9,5 @@ mod unseen;
 
 pub(crate) use auditor::Auditor;
 pub(crate) use events::publish_events;
-pub(crate) use report::{Judged, Report, State};
+pub(crate) use judge::Judge;
+pub(crate) use report::{Column, Judged, Report, State, columns_of};

@@ -1,9 +1,13 @@
 //! The cluster's pods and controllers, cut down to what the audit reads.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::time::Duration;
 
 use imgcompat_scanner::cluster::{Change, Cluster, Resource};
-use imgcompat_scanner::kube::{ANNOTATION, ObjectName, PodSpec, SharedSpecs, controller, has_skip_label, is_retired};
+use imgcompat_scanner::kube::{
+    ANNOTATION, ObjectName, PodSpec, SharedSpecs, controller, has_skip_label, is_retired, labels_of,
+};
+use imgcompat_scanner::report::Labels;
 use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
 use serde_json::Value;
@@ -13,6 +17,8 @@ use super::table::Table;
 
 /// Bounds the queue while the audit is not taking from it.
 const MAX_UNMARKED: usize = 100_000;
+/// How often to look whether KEDA or Argo has been installed.
+const DISCOVERY_INTERVAL: Duration = Duration::from_secs(300);
 
 pub(crate) fn resources() -> impl Iterator<Item = Resource> {
     [Resource::PODS].into_iter().chain(Resource::CONTROLLERS)
@@ -29,12 +35,15 @@ pub(crate) struct Identity {
 pub(crate) struct Object {
     identity: Identity,
     controller: Option<(ObjectName, Identity)>,
-    spec: PodSpec,
+    specs: Box<[PodSpec]>,
+    /// Only where it has no controller.
+    labels: Option<Labels>,
 }
 
 /// An object that people edit, with the controllers and pods below it.
 pub(crate) struct Workload {
     pub(crate) identity: Identity,
+    pub(crate) labels: Labels,
     pub(crate) members: BTreeSet<PodSpec>,
 }
 
@@ -65,6 +74,27 @@ impl Inventory {
         cluster.watch(resource, &mut apply).await;
     }
 
+    /// For a kind that the cluster may lack.
+    pub(crate) async fn follow_if_served(&self, cluster: &Cluster, resource: Resource) {
+        loop {
+            while !cluster.serves(resource).await.unwrap_or(false) {
+                tokio::time::sleep(DISCOVERY_INTERVAL).await;
+            }
+            let removed = async {
+                while cluster.serves(resource).await.unwrap_or(true) {
+                    tokio::time::sleep(DISCOVERY_INTERVAL).await;
+                }
+            };
+            tokio::select! {
+                () = self.follow(cluster, resource) => {}
+                () = removed => {}
+            }
+            for change in [Change::Listing, Change::Listed] {
+                self.table().apply(resource.kind, change, |_, _| None);
+            }
+        }
+    }
+
     pub(crate) fn table(&self) -> MutexGuard<'_, Table<Object>> {
         self.table.lock()
     }
@@ -82,8 +112,12 @@ impl Inventory {
         let kept = Object {
             identity: identity_in(object, &metadata["uid"]),
             controller: ObjectName::of_controller(object).zip(owner_identity),
-            spec: self.specs.lock().share(PodSpec::of(object)?),
+            specs: PodSpec::all_of(object).into_iter().map(|spec| self.specs.lock().share(spec)).collect(),
+            labels: controller(object).is_none().then(|| labels_of(object)),
         };
+        if kept.specs.is_empty() {
+            return None;
+        }
         if before.is_none_or(|before| before.identity != kept.identity) {
             self.note_if_unmarked(object, seen);
         }
@@ -116,8 +150,9 @@ impl Inventory {
         let mut workloads = BTreeMap::new();
         for (name, object) in &objects {
             let (owner, identity) = top_owner(name, object, &objects);
-            let new = || Workload { identity: identity.clone(), members: BTreeSet::new() };
-            workloads.entry(owner.clone()).or_insert_with(new).members.insert(object.spec.clone());
+            let labels = || objects.get(owner).and_then(|top| top.labels.clone()).unwrap_or_default();
+            let new = || Workload { identity: identity.clone(), labels: labels(), members: BTreeSet::new() };
+            workloads.entry(owner.clone()).or_insert_with(new).members.extend(object.specs.iter().cloned());
         }
         workloads
     }

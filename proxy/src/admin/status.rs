@@ -18,8 +18,8 @@ pub const REGISTRY_PORT: &str = "registry";
 
 impl Admin {
     /// `port` says which listener was asked.
-    pub(crate) fn respond(&self, path: &str, caller: IpAddr, port: &'static str) -> Response {
-        let response = admin::respond(self, path, caller);
+    pub(crate) fn respond(&self, uri: &http::Uri, caller: IpAddr, port: &'static str) -> Response {
+        let response = admin::respond(self, uri, caller);
         let length = response.body().len();
         response
             .map(|body| Content::Bytes(body.into()))
@@ -29,7 +29,7 @@ impl Admin {
 }
 
 impl Status for Admin {
-    fn page(&self) -> askama::Result<Page> {
+    fn page(&self, _: &str) -> askama::Result<Page> {
         page::render(self)
     }
 

@@ -125,7 +125,7 @@ impl Connection {
         // These are small, and are most needed when the budget is spent.
         let response = match self.service.role {
             Role::Registry if request.uri().path() == "/readyz" => Box::pin(self.readiness(request)).await,
-            Role::Admin => app.admin.respond(request.uri().path(), self.peer.address, "admin"),
+            Role::Admin => app.admin.respond(request.uri(), self.peer.address, "admin"),
             Role::Registry => return Ok(self.respond_within_budget(request).await.unwrap_or_else(|_| self.busy())),
         };
         Ok(response.map(|content| match content {
@@ -183,7 +183,8 @@ impl Connection {
             Some("from=node") => app.api.refusal_of_node(&head, &self.peer).await,
             _ => None,
         };
-        let response = refusal.unwrap_or_else(|| app.admin.respond("/readyz", self.peer.address, REGISTRY_PORT));
+        let response = refusal
+            .unwrap_or_else(|| app.admin.respond(&http::Uri::from_static("/readyz"), self.peer.address, REGISTRY_PORT));
         app.metrics.requests.get_or_create(&RequestLabels { kind: "health", status: response.status().as_u16() }).inc();
         response
     }

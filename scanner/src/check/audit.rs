@@ -12,7 +12,7 @@ use super::Checker;
 use super::checker::label;
 use crate::Error;
 use crate::host::Host;
-use crate::kube::{Audit, Fleet, ImageKey, Images, Intent, Manifests, Patch, PodResult, PullSecret};
+use crate::kube::{Audit, Fleet, ImageKey, Images, Manifests, Patch, PodResult, PullSecret};
 use crate::report::{Code, Outcome};
 use crate::rules::{self, Image, ImageName, Options};
 use crate::source::Depth;
@@ -34,14 +34,13 @@ impl Checker {
         async move {
             let secrets = Secrets::of(secrets);
             let options = self.options_for(ImageName::Unknown, &[]);
-            let launches = if self.depth == Some(Depth::Layers) { audit.launches(&options) } else { Launches::new() };
-            let images = self.read_images(audit.images(), &launches, &secrets, &audit.hosts()).await;
+            let images = self.read_for(audit, &secrets, &options).await;
             let mut of_samples = audit.judge_samples(&images, &options);
             let reads = Reads { checker: self, audit, images: &images, secrets: &secrets, options: &options };
             reads.add_suggestions(of_samples.iter_mut().flatten().collect()).await;
             for result in of_samples.iter_mut().flatten() {
                 let Some(Ok(image)) = images.get(&audit.image_of(result)) else { continue };
-                if let Some(Ok(pool)) = result.pool.map(|pool| &pool.host) {
+                if let Some(Ok(pool)) = result.pool.as_ref().map(|pool| &pool.host) {
                     self.estimator.add_to(&mut result.report, &self.reader, image, pool).await;
                 }
             }
@@ -50,8 +49,8 @@ impl Checker {
         .boxed()
     }
 
-    /// What the operator's webhook would add to each object of `manifests`, in a cluster with the nodes of `fleet`. An
-    /// empty fleet stands for the usual Linux architectures, and for each Windows Server from 2019 on.
+    /// What each workload of `manifests` needs in a cluster with the nodes of `fleet`. An empty fleet stands for the
+    /// usual Linux architectures, and for each Windows Server from 2019 on.
     pub fn patch<'a>(
         &'a self,
         manifests: &'a Manifests,
@@ -60,24 +59,24 @@ impl Checker {
     ) -> BoxFuture<'a, Vec<Patch>> {
         async move {
             let usual = fleet.pools().is_empty().then(Fleet::of_usual_hosts);
-            let images =
-                self.read_images(manifests.images(), &Launches::new(), &Secrets::of(secrets), &fleet.hosts()).await;
-            let mut patches = Vec::new();
-            for candidate in manifests.candidates() {
-                // No stand-in can speak for the one node that a pod names.
-                let fleet = usual.as_ref().filter(|_| !candidate.names_its_node()).unwrap_or(fleet);
-                let review = candidate.review(&images, fleet, Intent::Place);
-                let merge_patch = candidate.merge_patch(&review);
-                patches.push(Patch {
-                    name: candidate.name(),
-                    prospect: review.prospect,
-                    warning: review.warning,
-                    merge_patch,
-                });
-            }
-            patches
+            self.patch_audited(&Audit::new(manifests, usual.as_ref().unwrap_or(fleet)), secrets).await
         }
         .boxed()
+    }
+
+    /// The edits of placement that `audit` advises, as one patch for each workload.
+    pub fn patch_audited<'a>(&'a self, audit: &'a Audit<'_>, secrets: &'a [PullSecret]) -> BoxFuture<'a, Vec<Patch>> {
+        async move {
+            let options = self.options_for(ImageName::Unknown, &[]);
+            let images = self.read_for(audit, &Secrets::of(secrets), &options).await;
+            audit.patches(&audit.judge_samples(&images, &options))
+        }
+        .boxed()
+    }
+
+    async fn read_for(&self, audit: &Audit<'_>, secrets: &Secrets<'_>, options: &Options) -> Images {
+        let launches = if self.depth == Some(Depth::Layers) { audit.launches(options) } else { Launches::new() };
+        self.read_images(audit.images(), &launches, secrets, &audit.hosts()).await
     }
 
     /// Reads what is needed to judge each of `keys` on `hosts`, or on any host if there are none.
@@ -134,7 +133,7 @@ impl Reads<'_, '_> {
     async fn add_suggestions(&self, results: Vec<&mut PodResult<'_>>) {
         let mut groups: IndexMap<_, Vec<&mut PodResult<'_>>> = IndexMap::new();
         for result in results {
-            if self.checker.suggester_for(&result.report).is_some() {
+            if self.checker.suggester_for(&result.report).is_some() && !result.report.has(Code::FailsAlready) {
                 result.report.suggestions = Some(Vec::new());
                 let key = (self.audit.image_of(result), result.host.clone(), result.pod.spec.host_process);
                 groups.entry(key).or_default().push(result);
@@ -142,7 +141,7 @@ impl Reads<'_, '_> {
         }
         let mut groups: Vec<_> = groups.into_values().collect();
         // Where a selector cures the pod, another tag is the lesser need.
-        groups.sort_by_key(|group| group.iter().all(|result| result.report.has(Code::PodNeedsSelector)));
+        groups.sort_by_key(|group| group.iter().all(|result| result.has_cure()));
 
         let mut searches = Vec::new();
         for group in groups.iter_mut().take(MAX_SEARCHES) {

@@ -26,10 +26,11 @@ impl Checker {
     pub fn check_files<'a>(&'a self, files: &'a Definitions) -> BoxFuture<'a, Vec<Outcome>> {
         async move {
             let images = self.read_uses(&files.uses).await;
-            let remarks = self.remarks(files, &images);
+            let reports = Vec::from_iter(files.uses.iter().map(|one| self.plain_report(one, images.get(one.image()))));
+            let remarks = remarks(files, &reports);
             let mut checks = Vec::new();
-            for (one, remarks) in files.uses.iter().zip(remarks) {
-                checks.extend(remarks.map(|remarks| self.check_use(one, images.get(one.image()), remarks)));
+            for ((one, report), remarks) in files.uses.iter().zip(reports).zip(remarks) {
+                checks.extend(remarks.map(|remarks| self.check_use(one, images.get(one.image()), report, remarks)));
             }
             stream::iter(checks).buffered(AT_ONCE).collect().await
         }
@@ -59,21 +60,6 @@ impl Checker {
         };
         let reads: Vec<_> = needs.into_iter().map(read).collect();
         stream::iter(reads).buffer_unordered(AT_ONCE).collect().await
-    }
-
-    /// For each use, the findings to add to its report, or `None` if it is to have no outcome.
-    fn remarks(&self, files: &Definitions, images: &Images<'_>) -> Vec<Option<Vec<Finding>>> {
-        let uses = &files.uses;
-        let mut remarks: Vec<_> = uses.iter().map(|one| Some(one.remarks.clone())).collect();
-        let reports: Vec<_> = uses.iter().map(|one| self.plain_report(one, images.get(one.image()))).collect();
-        build_inputs::fold_into_results(uses, &reports, &mut remarks);
-        matrix::leave_to_siblings(uses, &reports, &mut remarks);
-        for (name, index) in files.unused_args() {
-            if let Some(findings) = remarks.iter_mut().skip(index).flatten().next() {
-                findings.push(Fact::UnusedBuildArg(name.clone()).finding(Severity::Warning));
-            }
-        }
-        remarks
     }
 
     /// The report with nothing that takes a request.
@@ -117,9 +103,9 @@ impl Checker {
         &self,
         image_use: &ImageUse,
         read: Option<&Result<Image, Error>>,
+        mut report: Report,
         remarks: Vec<Finding>,
     ) -> Outcome {
-        let mut report = self.plain_report(image_use, read);
         let mut digest = None;
         if let (Ok(plan), Some(read), Some(host)) = (&image_use.plan, read, &image_use.host) {
             digest = read.as_ref().ok().and_then(|image| image.digest().cloned());
@@ -171,6 +157,20 @@ impl Checker {
             Err(_) => {}
         }
     }
+}
+
+/// For each use, the findings to add to its report, or `None` if it is to have no outcome.
+fn remarks(files: &Definitions, reports: &[Report]) -> Vec<Option<Vec<Finding>>> {
+    let uses = &files.uses;
+    let mut remarks: Vec<_> = uses.iter().map(|one| Some(one.remarks.clone())).collect();
+    build_inputs::fold_into_results(uses, reports, &mut remarks);
+    matrix::leave_to_siblings(uses, reports, &mut remarks);
+    for (name, index) in files.unused_args() {
+        if let Some(findings) = remarks.iter_mut().skip(index).flatten().next() {
+            findings.push(Fact::UnusedBuildArg(name.clone()).finding(Severity::Warning));
+        }
+    }
+    remarks
 }
 
 fn judge(plan: &Plan, image: &Image, host: &Host, options: &Options) -> Report {

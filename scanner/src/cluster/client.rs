@@ -10,9 +10,9 @@ use futures_util::future::BoxFuture;
 use serde_json::Value;
 
 use super::Resource;
-use crate::kube::{Batch, Node, PullSecret, Workloads};
+use crate::kube::{Batch, DeclaredPools, Node, PullSecret, Workloads};
 use crate::text::{excerpt, root_cause};
-use crate::yaml::scalar;
+use crate::yaml::{items, scalar};
 use crate::{Error, ErrorKind};
 
 const PAGE_SIZE: u32 = 500;
@@ -61,6 +61,43 @@ impl Cluster {
         Ok(nodes)
     }
 
+    /// Nodes that stand for those which Karpenter may make. There are none if it is not installed.
+    pub async fn nodes_to_come(&self) -> Result<Vec<Node>, Error> {
+        let mut pools = DeclaredPools::default();
+        let mut add = |object: Value| {
+            pools.add(&object);
+            Ok(())
+        };
+        for resource in Resource::KARPENTER {
+            self.list_if_served(resource, None, &mut add).await?;
+        }
+        Ok(pools.into_nodes())
+    }
+
+    /// Whether the cluster has such a kind. Anyone may ask that, while a list is forbidden whether it has or not.
+    pub async fn serves(&self, resource: Resource) -> Result<bool, Error> {
+        match self.get(&format!("/apis/{}", resource.api_version)).await {
+            Ok(group) => Ok(items(&group["resources"]).iter().any(|served| served["name"] == resource.plural)),
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn list_if_served(
+        &self,
+        resource: Resource,
+        namespace: Option<&str>,
+        visit: &mut (dyn FnMut(Value) -> Result<(), Error> + Send),
+    ) -> Result<(), Error> {
+        match self.list(resource, namespace, visit).await {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+            Err(error) if error.kind() == ErrorKind::Forbidden && !self.serves(resource).await.unwrap_or(true) => {
+                Ok(())
+            }
+            listed => listed,
+        }
+    }
+
     /// Adds the cluster's RuntimeClasses to `workloads`. Those that it already has stay.
     pub async fn add_runtime_classes(&self, workloads: &mut Workloads) -> Result<(), Error> {
         let mut batch = Batch::default();
@@ -69,7 +106,7 @@ impl Cluster {
         Ok(())
     }
 
-    /// Tells `workloads` which namespaces opt out.
+    /// Tells `workloads` the labels of the namespaces.
     pub async fn add_namespaces(&self, workloads: &mut Workloads) -> Result<(), Error> {
         let mut batch = Batch::default();
         let mut add = |mut namespace: Value| {
@@ -86,7 +123,7 @@ impl Cluster {
         Ok(())
     }
 
-    /// Adds the pods and the built-in controllers, so that a workload is judged even while it has no pod.
+    /// Adds the pods and their controllers, so that a workload is judged even while it has no pod.
     /// A kind of controller that may not be listed becomes a `not-judged` warning in the audit.
     pub async fn add_workloads(&self, namespace: Option<&str>, workloads: &mut Workloads) -> Result<(), Error> {
         let mut batch = Batch::default();
@@ -100,6 +137,15 @@ impl Cluster {
                     batch.pass_over_unread(resource.kind, "*", why, "use an identity that may list them");
                 }
                 Err(error) => return Err(error),
+            }
+        }
+        for resource in Resource::OPTIONAL_CONTROLLERS {
+            let is_outside = namespace.is_some() && resource.kind == Resource::CLUSTER_WORKFLOW_TEMPLATES.kind;
+            if !is_outside
+                && let Err(error) = self.list_if_served(resource, namespace, &mut |object| batch.add(&object)).await
+            {
+                let why = format!("only those with a running pod were seen: {error}");
+                batch.pass_over_unread(resource.kind, "*", why, "use an identity that may list them");
             }
         }
         if batch.is_empty() {
@@ -179,6 +225,7 @@ impl Cluster {
                 let Value::Object(mut fields) = item.take() else { continue };
                 // The API server leaves the kind off a list's items.
                 fields.entry("kind").or_insert_with(|| resource.kind.into());
+                fields.entry("apiVersion").or_insert_with(|| resource.api_version.into());
                 visit(fields.into())?;
             }
             if token.is_empty() {

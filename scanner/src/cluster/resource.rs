@@ -30,6 +30,21 @@ impl Resource {
         Self::new("batch/v1", "Job", "jobs"),
         Self::new("v1", "ReplicationController", "replicationcontrollers"),
     ];
+    /// The kinds of KEDA and Argo that make pods now and then. A cluster has them only if those are installed.
+    pub const OPTIONAL_CONTROLLERS: [Self; 6] = [
+        Self::new("keda.sh/v1alpha1", "ScaledJob", "scaledjobs"),
+        Self::new("argoproj.io/v1alpha1", "Rollout", "rollouts"),
+        Self::new("argoproj.io/v1alpha1", "Workflow", "workflows"),
+        Self::new("argoproj.io/v1alpha1", "CronWorkflow", "cronworkflows"),
+        Self::new("argoproj.io/v1alpha1", "WorkflowTemplate", "workflowtemplates"),
+        Self::CLUSTER_WORKFLOW_TEMPLATES,
+    ];
+    pub(super) const CLUSTER_WORKFLOW_TEMPLATES: Self =
+        Self::new("argoproj.io/v1alpha1", "ClusterWorkflowTemplate", "clusterworkflowtemplates");
+    pub(super) const KARPENTER: [Self; 2] = [
+        Self::new("karpenter.sh/v1", "NodePool", "nodepools"),
+        Self::new("karpenter.k8s.aws/v1", "EC2NodeClass", "ec2nodeclasses"),
+    ];
     pub(super) const SECRETS: Self = Self::new("v1", "Secret", "secrets");
 
     const fn new(api_version: &'static str, kind: &'static str, plural: &'static str) -> Self {

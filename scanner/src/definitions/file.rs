@@ -78,9 +78,14 @@ impl Definitions {
             return Err(Error::invalid(foreign.why).with_help(foreign.help));
         }
         let Some(kind) = Kind::of(name, bytes)? else { return Ok(false) };
+        self.add_of_kind(kind, name, bytes, context).map(|()| true)
+    }
+
+    /// The same, for a caller that has learnt the file's kind.
+    pub fn add_of_kind(&mut self, kind: Kind, name: &str, bytes: &[u8], context: &Context<'_>) -> Result<(), Error> {
         let uses = self.read(kind, name, &objects::text_of(bytes)?, context)?;
         self.extend(uses);
-        Ok(true)
+        Ok(())
     }
 
     /// Adds Compose files, each a name and its content. They are merged in order, as by `docker compose -f`. Only a

@@ -1,10 +1,7 @@
 //! Files that name images in a language that is not read, and how to get one that is.
 
-use super::kind::file_name;
+use super::kind::{START_BYTES, file_name};
 use crate::text::decode;
-
-/// A file that tells at once what it is.
-const START_BYTES: usize = 64 << 10;
 
 /// A kind of file that is not read.
 #[derive(Debug)]

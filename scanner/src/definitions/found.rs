@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use regex_lite::Regex;
 
 use super::compose::{MAIN_NAMES, Project, has_main_name};
-use super::kind::{file_name, is_named_compose, is_named_dockerfile};
+use super::kind::{START_BYTES, file_name, is_from, is_named_compose, is_named_dockerfile};
 use super::{Context, Definitions, Foreign, ImageUse, Kind, Matrix, referred};
 use crate::report::{Code, Report, Workload};
 use crate::text::{decode, pattern};
@@ -45,7 +45,7 @@ pub enum Find {
 
 impl Find {
     /// How much of a file [`Self::of`] needs.
-    pub const START_BYTES: u64 = 64 << 10;
+    pub const START_BYTES: u64 = START_BYTES as u64;
 
     /// Whether a file of this name is worth opening.
     pub fn may_be_named(name: &str) -> bool {
@@ -87,7 +87,6 @@ impl Find {
         static PLACEHOLDER: LazyLock<Regex> =
             LazyLock::new(|| pattern(r"(?m)^(?:(?:FROM|ARG) .*)?(?:\{\{|\{%|<%|%%|@[A-Z_]+@)"));
         let ending = name.rsplit('.').next().unwrap_or_default();
-        let is_from = |line: &str| line.split_whitespace().next().is_some_and(|word| word.eq_ignore_ascii_case("FROM"));
         let may_be_one = matches!(ending, "dockerfile" | "containerfile") || text.lines().any(is_from);
         if TEMPLATE_ENDINGS.contains(&ending) {
             Self::Foreign(&TEMPLATE)

@@ -7,7 +7,8 @@ use crate::Error;
 use crate::text::decode;
 use crate::yaml::objects;
 
-const START_BYTES: usize = 64 << 10;
+/// A file tells within this much what it is.
+pub(super) const START_BYTES: usize = 64 << 10;
 
 /// A kind of file that [`Definitions`](super::Definitions) reads.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -89,6 +90,10 @@ pub(super) fn file_name(path: &str) -> String {
 pub(crate) fn looks_like_dockerfile(text: &str) -> bool {
     let mut instructions = text.lines().filter_map(|line| line.split_whitespace().next());
     let first = instructions.find(|word| !word.starts_with('#') && !word.starts_with("```")).unwrap_or("");
-    let is_from = |word: &str| word.eq_ignore_ascii_case("FROM");
     is_from(first) || (first.eq_ignore_ascii_case("ARG") && instructions.any(is_from))
+}
+
+/// Whether `line` begins with `FROM`.
+pub(super) fn is_from(line: &str) -> bool {
+    line.split_whitespace().next().is_some_and(|word| word.eq_ignore_ascii_case("FROM"))
 }

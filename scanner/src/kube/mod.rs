@@ -9,14 +9,16 @@ mod patch;
 mod template;
 mod workloads;
 
-pub use audit::Audit;
 pub(crate) use audit::PodResult;
-pub use nodes::{Fleet, Node, NodeList};
-pub use patch::{Candidate, Intent, Manifests, Patch, Prospect, Review, Tolerations, Warning};
+pub use audit::{Audit, Patch};
+#[cfg(feature = "cluster")]
+pub(crate) use nodes::DeclaredPools;
+pub use nodes::{Change, Fleet, Move, Node, NodeList, Nodes};
+pub use patch::{Candidate, Intent, Prospect, Review, Tolerations, Warning};
 pub use template::ANNOTATION;
 #[cfg(feature = "cluster")]
 pub(crate) use workloads::batch::Batch;
 pub use workloads::{
-    ImageKey, Images, ObjectName, PodSpec, PullSecret, SKIP_LABEL, SharedSpecs, Workloads, controller, has_skip_label,
-    is_retired, template_of,
+    ImageKey, Images, Manifests, ObjectName, PodSpec, PullSecret, SKIP_LABEL, Selector, SharedSpecs, Workloads,
+    controller, has_skip_label, is_retired, labels_of, template_of,
 };

@@ -1,6 +1,7 @@
 //! What is added to a pod's own constraints.
 
-use super::nodes::placement::{Placement, Term};
+use super::nodes::placement::Placement;
+use super::nodes::requirement::Term;
 use super::nodes::resources::ADDRESS;
 use super::nodes::taint::Taint;
 

@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 
 use super::narrowing::Narrowing;
 use super::nodes::labels::{ARCH_LABEL, BUILD_LABEL, HOSTNAME_LABEL, OS_LABEL};
-use super::nodes::placement::{Requirement, Term};
+use super::nodes::requirement::{Requirement, Term};
 use super::nodes::resources::ADDRESS;
 use super::nodes::taint::Taint;
 use crate::yaml::{at, items};
@@ -75,19 +75,6 @@ pub(super) fn add(spec: &mut Value, narrowing: &Narrowing) {
             *field(first, &["resources", list, ADDRESS]) = "1".into();
         }
     }
-}
-
-/// The fields that [`add`] changes, as a merge patch has them. Both lists are replaced whole there.
-pub(super) fn changed_fields(spec: &Value, narrowing: &Narrowing) -> Value {
-    let mut changed = json!({});
-    if !narrowing.terms.is_empty() {
-        *field(&mut changed, &TERMS) = at(spec, &TERMS).clone();
-    }
-    if !narrowing.tolerated.is_empty() {
-        changed["tolerations"] = spec["tolerations"].clone();
-    }
-    add(&mut changed, narrowing);
-    changed
 }
 
 /// As `Placement::narrowed` joins them, with every field of the pod's own terms kept as it was written.
@@ -184,11 +171,11 @@ fn is_empty_term(term: &Value) -> bool {
 }
 
 fn expressions(term: &[Requirement]) -> Vec<Value> {
-    term.iter().map(|part| json!({"key": part.key, "operator": part.operator, "values": part.values})).collect()
+    term.iter().map(Requirement::to_json).collect()
 }
 
 /// As the API server writes it back, which leaves out an empty value.
-fn toleration(taint: &Taint) -> Value {
+pub(super) fn toleration(taint: &Taint) -> Value {
     let mut toleration = json!({"key": taint.key, "operator": "Equal", "value": taint.value, "effect": taint.effect});
     if taint.value.is_empty() {
         remove_field(&mut toleration, &["value"]);

@@ -92,10 +92,11 @@ impl FromStr for Reference {
         if !is_registry_name(&registry) {
             return Err(invalid("the registry must be a host name, with an optional port"));
         }
-        if !is_repository_name(path) {
+        let repository = canonical_repository(&registry, path);
+        if !is_repository_name(&repository) {
             return Err(invalid("a repository has only lower-case letters and digits, joined by `.`, `_`, `-` or `/`"));
         }
-        Ok(Self { repository: canonical_repository(&registry, path), registry, version })
+        Ok(Self { repository, registry, version })
     }
 }
 

@@ -121,7 +121,8 @@ impl Client {
             failure = Some(match failure {
                 None => (error, name),
                 // Behind a mirror the registry itself is often out of reach, and then the mirror's answer tells more.
-                Some((earlier, mirror)) if error.is_transient() => {
+                Some((mut earlier, mirror)) if error.is_transient() => {
+                    earlier.is_second_hand = true;
                     (earlier.about(format_args!("{name} gave no answer, and at its mirror {mirror}")), mirror)
                 }
                 Some((earlier, mirror)) => {

@@ -149,7 +149,7 @@ codes! {
         "Add the selector shown. Affinity does not count.";
     PodUnschedulable "pod-unschedulable"
         "No node matches the pod's selectors, affinity, tolerations and extended resources."
-        "Its images are judged only if taints alone are in the way. An error where `--upgrade` is the cause.";
+        "Its images are judged only if taints alone are in the way. An error where a planned change is the cause.";
     PodOnWrongNode "pod-on-wrong-node"
         "A pod is bound to a node where its image does not run, and another node would do."
         "Kubernetes never moves a pod, so delete it to have it replaced.";
@@ -160,7 +160,13 @@ codes! {
         "The pod or its namespace has the label `imgcompat/skip=true`, so it was not judged."
         "This never fails a check.";
     BreaksOnUpgrade "breaks-on-upgrade"
-        "The pod runs today, and would stop running after the `--upgrade`.";
+        "The pod runs today, and `--retire`, `--add-pool` or `--upgrade` would break it.";
+    FailsAlready "fails-already"
+        "The pod fails with or without the planned change."
+        "Its errors fail a plan only under `--strict`.";
+    AgentMissing "agent-missing"
+        "A DaemonSet runs on the old pool, and the pool that takes over would lack it."
+        "Let it run there, or add a DaemonSet of the same images or name for that pool.";
     UnknownHost "unknown-host"
         "A node does not report a usable Windows build."
         "Give it the `node.kubernetes.io/windows-build` label.";

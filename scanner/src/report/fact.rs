@@ -116,8 +116,16 @@ pub enum Fact {
     DaemonSetEdited,
     /// A label takes the workload out of audits.
     OptedOut,
-    /// The pod runs today, and not after the upgrade.
+    /// The pod runs today, and not after the change.
     BreaksOnUpgrade,
+    /// The pod fails with or without the change.
+    FailsAlready,
+    /// The change leaves the pod no node. These keep it off the nearest place, if one of its OS is left.
+    NoNodeLeft(Option<(String, Vec<Barrier>)>),
+    /// A DaemonSet runs in the place `from`, and would not in `to`. With no barrier, its images are the reason.
+    AgentMissing { from: String, to: String, barriers: Vec<Barrier> },
+    /// The change leaves a DaemonSet no node, and no node needs it.
+    GoesWithItsPool,
     /// A file asks for a platform that is not the host's.
     PlatformRequested { platform: Platform, os: &'static str },
     /// A file asks for a platform that the image lacks.
@@ -140,6 +148,24 @@ pub enum Fact {
     UnknownHost(String),
     /// The image could not be read.
     Unreadable { kind: ErrorKind, message: String },
+}
+
+/// What keeps a pod off a node. Each is written as kubectl takes it.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Barrier {
+    /// An entry of its `nodeSelector`.
+    Selector(String),
+    /// A part of its required node affinity.
+    Affinity(String),
+    /// An entry of its RuntimeClass's selector.
+    Class(String),
+    /// A taint that it does not tolerate.
+    Taint(String),
+    /// An extended resource that it asks for.
+    Resource(String),
+    /// It is bound to another node, and has no controller that would replace it.
+    NodeName,
 }
 
 /// Layers that some runtime cannot unpack.
@@ -205,11 +231,15 @@ impl Fact {
             Self::NeedsSelector => Code::PodNeedsSelector,
             Self::PodOs { .. } | Self::PosixShell(_) => Code::PodOsMismatch,
             Self::NoAddress => Code::PodGetsNoAddress,
-            Self::Unschedulable | Self::Tainted(_) => Code::PodUnschedulable,
+            Self::Unschedulable | Self::Tainted(_) | Self::NoNodeLeft(_) | Self::GoesWithItsPool => {
+                Code::PodUnschedulable
+            }
             Self::OnWrongNode => Code::PodOnWrongNode,
             Self::PatchOutdated | Self::DaemonSetEdited => Code::PlacementOutdated,
             Self::OptedOut => Code::OptedOut,
             Self::BreaksOnUpgrade => Code::BreaksOnUpgrade,
+            Self::FailsAlready => Code::FailsAlready,
+            Self::AgentMissing { .. } => Code::AgentMissing,
             Self::DependsOnBuilder(_) => Code::DependsOnBuilder,
             Self::UnusedBuildArg(_) => Code::UnusedBuildArg,
             Self::DownloadEstimate(_) => Code::DownloadEstimate,

@@ -103,8 +103,11 @@ impl Finding {
     /// Whether it is about how a pod is written or placed, or about its start. Another tag's labels do not tell
     /// whether that would mend it.
     pub(crate) fn is_beyond_labels(&self) -> bool {
-        use Code::{PlacementOutdated, PodGetsNoAddress, PodNeedsSelector, PodOsMismatch};
+        use Code::{
+            AgentMissing, PlacementOutdated, PodGetsNoAddress, PodNeedsSelector, PodOsMismatch, PodUnschedulable,
+        };
         matches!(self.code, PodNeedsSelector | PodOsMismatch | PodGetsNoAddress | PlacementOutdated)
+            || matches!(self.code, PodUnschedulable | AgentMissing)
             || matches!(
                 *self.fact,
                 Fact::Start { .. } | Fact::MayBeRoot { .. } | Fact::NotForWindows { .. } | Fact::TokenOwner

@@ -1,6 +1,7 @@
 //! An outcome in the shape that `--format json` gives it.
 
-use serde::Serialize;
+use serde::ser::SerializeMap;
+use serde::{Serialize, Serializer};
 
 use super::{Choice, Code, Download, Finding, Outcome, Policy, Severity, Status, Suggestion, Verdict, Workload};
 use crate::host::Host;
@@ -19,6 +20,8 @@ struct OutcomeJson<'a> {
     workload: Option<WorkloadJson<'a>>,
     checked: bool,
     passed: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    down: bool,
     verdict: Verdict,
     pulls: bool,
     runs: bool,
@@ -42,6 +45,8 @@ struct HostJson<'a> {
     runtime: Option<String>,
     node_count: usize,
     nodes: &'a [String],
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    pools: &'a [String],
 }
 
 #[derive(Serialize)]
@@ -51,6 +56,12 @@ struct WorkloadJson<'a> {
     container: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     line: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    team: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    release: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    application: Option<&'a str>,
 }
 
 #[derive(Serialize)]
@@ -61,6 +72,40 @@ struct FindingJson {
     help: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     exception: Option<String>,
+}
+
+/// The fields `schemaVersion`, `results` and `skipped` of the command's JSON. Each result is written as it is made.
+#[derive(Debug)]
+pub struct Results<'a> {
+    /// All of them, judged or not.
+    pub outcomes: &'a [Outcome],
+    /// It decides which have passed.
+    pub policy: &'a Policy,
+}
+
+impl Serialize for Results<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut fields = serializer.serialize_map(None)?;
+        fields.serialize_entry("schemaVersion", &1)?;
+        fields.serialize_entry("results", &Entries { results: self, are_skipped: false })?;
+        if self.outcomes.iter().any(Outcome::is_skipped) {
+            fields.serialize_entry("skipped", &Entries { results: self, are_skipped: true })?;
+        }
+        fields.end()
+    }
+}
+
+struct Entries<'a> {
+    results: &'a Results<'a>,
+    are_skipped: bool,
+}
+
+impl Serialize for Entries<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Results { outcomes, policy } = self.results;
+        let wanted = outcomes.iter().filter(|outcome| outcome.is_skipped() == self.are_skipped);
+        serializer.collect_seq(wanted.map(|outcome| outcome.json(policy)))
+    }
 }
 
 impl Outcome {
@@ -78,6 +123,9 @@ impl Outcome {
             workload,
             container: &container.name,
             line: container.line,
+            team: workload.labels.team(),
+            release: workload.labels.release(),
+            application: workload.labels.application(),
         });
         OutcomeJson {
             image: self.image(),
@@ -86,6 +134,7 @@ impl Outcome {
             workload,
             checked: !self.is_unchecked(),
             passed: policy.status(self) == Status::Passed,
+            down: self.is_down(),
             verdict: report.verdict,
             pulls: report.pulls,
             runs: report.runs,
@@ -110,5 +159,6 @@ fn host_json(outcome: &Outcome) -> HostJson<'_> {
         runtime: host.and_then(|host| host.runtime).map(|runtime| runtime.to_string()),
         node_count: nodes.len(),
         nodes: &nodes[..nodes.len().min(NODES_NAMED)],
+        pools: outcome.pool_names(),
     }
 }

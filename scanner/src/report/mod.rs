@@ -14,13 +14,13 @@ mod wording;
 mod workload;
 
 pub use code::Code;
-pub use fact::{Fact, LayerKind};
+pub use fact::{Barrier, Fact, LayerKind};
 pub use finding::{BuilderRole, Finding, Severity};
-pub use json::NODES_NAMED;
+pub use json::{NODES_NAMED, Results};
 pub(crate) use naming::described;
 pub use obstacle::{Obstacle, Purpose};
 pub use outcome::Outcome;
 pub use policy::{Exception, ImagePattern, Policy, Status};
 pub use remedy::Remedy;
 pub use verdict::{Choice, Download, Report, Suggestion, Verdict};
-pub use workload::{Container, Workload};
+pub use workload::{Container, Labels, Workload};

@@ -20,6 +20,7 @@ struct Shared {
     pool: Option<Arc<Pool>>,
     host: Option<Host>,
     report: Report,
+    is_down: bool,
 }
 
 impl Outcome {
@@ -34,13 +35,17 @@ impl Outcome {
         for assumption in pool.iter().flat_map(|pool| &pool.assumptions) {
             report.remark(Finding::assumed(assumption));
         }
-        let shared = Shared { image: image.to_owned(), digest, pool: pool.cloned(), host, report };
+        let shared = Shared { image: image.to_owned(), digest, pool: pool.cloned(), host, report, is_down: false };
         Self { shared: Arc::new(shared), usage: None }
     }
 
     /// The same answer, for one container of a workload.
     pub(crate) fn used_by(&self, workload: &Arc<Workload>, container: Arc<Container>) -> Self {
         Self { shared: Arc::clone(&self.shared), usage: Some((Arc::clone(workload), container)) }
+    }
+
+    pub(crate) fn mark_down(&mut self) {
+        Arc::make_mut(&mut self.shared).is_down = true;
     }
 
     /// Adds a finding to this outcome alone.
@@ -88,6 +93,16 @@ impl Outcome {
         self.pool().map_or(&[], |pool| &pool.nodes)
     }
 
+    /// What their cloud calls the pools that those nodes are in.
+    pub fn pool_names(&self) -> &[String] {
+        self.pool().map_or(&[], |pool| &pool.names)
+    }
+
+    /// Whether a pod is in trouble now, and not only at risk: it is bound to such a node, or waits for none.
+    pub fn is_down(&self) -> bool {
+        self.shared.is_down
+    }
+
     /// Whether the image could not be read.
     pub fn is_unchecked(&self) -> bool {
         self.report().findings.iter().any(Finding::is_unchecked)
@@ -104,7 +119,7 @@ impl Outcome {
     pub fn host_name(&self) -> String {
         match self.host() {
             Some(host) => host.name(),
-            None if self.nodes().is_empty() => "any node".into(),
+            None if self.nodes().is_empty() && self.pool_names().is_empty() => "any node".into(),
             None => "an unknown Windows release".into(),
         }
     }

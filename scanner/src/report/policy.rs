@@ -106,7 +106,7 @@ impl Policy {
 
     /// Whether `finding` fails `outcome`.
     pub fn fails(&self, outcome: &Outcome, finding: &Finding) -> bool {
-        self.is_serious(finding) && !self.allows(outcome, finding)
+        self.is_serious(outcome, finding) && !self.allows(outcome, finding)
     }
 
     /// Pass or fail, for one image on one host.
@@ -124,7 +124,7 @@ impl Policy {
     /// Whether `outcome` passes only because a finding is allowed.
     pub fn excuses(&self, outcome: &Outcome) -> bool {
         self.status(outcome) == Status::Passed
-            && outcome.report().findings.iter().any(|finding| self.is_serious(finding))
+            && outcome.report().findings.iter().any(|finding| self.is_serious(outcome, finding))
     }
 
     fn covers_image(&self, exception: &Exception, outcome: &Outcome) -> bool {
@@ -132,8 +132,10 @@ impl Policy {
         pattern.matches(outcome.image()) || self.other_name.as_ref().is_some_and(|name| pattern.matches(name))
     }
 
-    fn is_serious(&self, finding: &Finding) -> bool {
+    fn is_serious(&self, outcome: &Outcome, finding: &Finding) -> bool {
         match finding.severity {
+            // A plan is asked what its change breaks.
+            Severity::Error if outcome.report().has(Code::FailsAlready) => self.strict,
             Severity::Error => true,
             Severity::Warning => self.strict,
             Severity::Note => false,

@@ -36,13 +36,17 @@ pub enum Remedy {
     },
     /// Run this command, which repairs the index.
     FixIndex(String),
+    /// For another publisher's image: run this command, with a name of your own at its end.
+    FixCopy(String),
+    /// For another publisher's image: take a tag that is built on the Windows base with this tag.
+    OtherTag(&'static str),
     /// Give the host this runtime.
     UpgradeRuntime(Runtime),
     /// Pull through a mirror, which answers the tag with the right variant.
     PullThroughMirror,
     /// On this host, pull this name.
     Pin(String),
-    /// Keep the pod off the nodes where it fails. Each part is YAML on one line.
+    /// Send the pod to the nodes where it runs, and to no others. Each part is YAML on one line.
     Narrow {
         /// Fields that replace those of the pod's spec.
         fields: Vec<String>,
@@ -60,6 +64,10 @@ impl Remedy {
     pub(crate) const OTHER_VERSION: Self = Self::Caveat("That tag has another version of the software, so test on it");
     /// Follows the advice to take another base, where a search found none.
     pub(crate) const NONE_FOUND: Self = Self::Caveat("No tag of this version of the base was found for that host");
+
+    /// Follows the advice to repair an index in place.
+    pub(crate) const NOT_YOURS: Self =
+        Self::Caveat("For another publisher's image, give --to a repository of your own");
 
     pub(crate) fn other(text: impl Into<Cow<'static, str>>) -> Self {
         Self::Other(text.into())
@@ -85,12 +93,19 @@ impl fmt::Display for Remedy {
             Self::PullThroughMirror => f.write_str("pull through `imgcompat serve`"),
             Self::Pin(name) => write!(f, "on this host pin {name}"),
             Self::Narrow { fields, tolerations } => {
-                write!(f, "set in the pod spec: `{}`", fields.join("` and `"))?;
-                if !tolerations.is_empty() {
-                    write!(f, ", and add to its tolerations `{}`", tolerations.join("` and `"))?;
+                let mut steps = Vec::new();
+                if !fields.is_empty() {
+                    let has_affinity = fields.iter().any(|field| field.starts_with("affinity"));
+                    let beside = if has_affinity { " beside any other affinity" } else { "" };
+                    steps.push(format!("set in the pod spec: `{}`{beside}", fields.join("` and `")));
                 }
-                Ok(())
+                if !tolerations.is_empty() {
+                    steps.push(format!("add to its tolerations `{}`", tolerations.join("` and `")));
+                }
+                f.write_str(&steps.join(", and "))
             }
+            Self::FixCopy(command) => write!(f, "repair a copy in a repository of your own, with `{command}`"),
+            Self::OtherTag(tag) => write!(f, "use a tag of it that is built on {tag}, or ask its publisher for one"),
             Self::Caveat(text) => f.write_str(text),
             Self::Other(text) => f.write_str(text),
         }
@@ -162,7 +177,11 @@ pub(super) fn usual(fact: &Fact) -> Option<Remedy> {
         Fact::PodOs { .. } => "the scheduler ignores os.name: add a kubernetes.io/os nodeSelector",
         Fact::PosixShell(_) => "add `nodeSelector: {kubernetes.io/os: linux}`, or give it a command for Windows",
         Fact::NoAddress => "add `nodeSelector: {kubernetes.io/os: windows}`",
-        Fact::Unschedulable => "change those, or add a node pool that matches them",
+        Fact::Unschedulable => {
+            "change those, or add a node pool that matches them. If one is at zero, name it with --host"
+        }
+        Fact::NoNodeLeft(_) => "add a pool for it, and plan that with --add-pool",
+        Fact::GoesWithItsPool => "delete it once the pool is gone",
         Fact::Tainted(_) => "add a toleration for it, or select other nodes",
         Fact::OnWrongNode => "once new pods are kept off these nodes, delete that pod to have it replaced",
         Fact::PatchOutdated => "delete that pod to have it replaced",

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::naming::{identified, listed, names};
-use super::{Fact, LayerKind, Purpose, described};
+use super::{Barrier, Fact, LayerKind, Purpose, described};
 use crate::host::{Edition, Release};
 use crate::oci::{Digest, Platform};
 use crate::text::{excerpt, size};
@@ -145,7 +145,15 @@ pub(super) fn message(fact: &Fact) -> String {
         }
         Fact::DaemonSetEdited => "an edit by the operator 0.2.0 keeps the DaemonSet off these nodes".into(),
         Fact::OptedOut => "it opts out with the label imgcompat/skip=true".into(),
-        Fact::BreaksOnUpgrade => "the pod runs today, and the upgrade would break it".into(),
+        Fact::BreaksOnUpgrade => "the pod runs today, and the change would break it".into(),
+        Fact::FailsAlready => "the pod fails today too".into(),
+        Fact::NoNodeLeft(None) => "no node of its OS is left".into(),
+        Fact::NoNodeLeft(Some((place, barriers))) => format!("no node is left: {}", kept_off(place, barriers)),
+        Fact::AgentMissing { from, to, barriers } if barriers.is_empty() => {
+            format!("it runs on {from}, and {to} would lack it")
+        }
+        Fact::AgentMissing { from, to, barriers } => format!("it runs on {from}, but {}", kept_off(to, barriers)),
+        Fact::GoesWithItsPool => "the change leaves the DaemonSet no node, and none that needs it".into(),
         Fact::PlatformRequested { platform, .. } => format!("the file asks for the platform {}", requested(platform)),
         Fact::PlatformAbsent(platform) => {
             format!("there is no variant for {}, which the file asks for", requested(platform))
@@ -166,6 +174,19 @@ pub(super) fn message(fact: &Fact) -> String {
         | Fact::UnknownHost(text)
         | Fact::Unreadable { message: text, .. } => text.clone(),
     }
+}
+
+fn kept_off(place: &str, barriers: &[Barrier]) -> String {
+    let words = |barrier: &Barrier| match barrier {
+        Barrier::Selector(entry) => format!("its nodeSelector {entry}"),
+        Barrier::Affinity(part) => format!("its affinity for {part}"),
+        Barrier::Class(entry) => format!("its RuntimeClass's selector {entry}"),
+        Barrier::Taint(taint) => format!("the taint {}", excerpt(taint, 200)),
+        Barrier::Resource(name) => format!("its request for {}", excerpt(name, 200)),
+        Barrier::NodeName => "its nodeName".into(),
+    };
+    let verb = if barriers.len() == 1 { "keeps" } else { "keep" };
+    format!("{} {verb} it off {place}", Vec::from_iter(barriers.iter().take(8).map(words)).join(" and "))
 }
 
 /// Where the OS or the CPU is at fault, the Windows versions of a large index only distract.

@@ -12,6 +12,9 @@ use crate::report::{Code, Finding, Remedy, Severity, Verdict};
 
 /// Puts the remedies that work into `found`, which are the findings of `judgement`.
 pub(crate) fn advise(judgement: &Judgement<'_>, found: &mut [Finding]) {
+    if judgement.options.audience.name.is_a_publishers() {
+        found.iter_mut().for_each(leave_the_build_to_its_publisher);
+    }
     if !found.iter().any(|finding| is_index_fault(finding.code) || finding.code == Code::UnsupportedLayer) {
         return;
     }
@@ -20,7 +23,7 @@ pub(crate) fn advise(judgement: &Judgement<'_>, found: &mut [Finding]) {
     for finding in found {
         let is_fixed = |left: &Vec<Finding>| left.iter().all(|other| other.code != finding.code);
         if is_index_fault(finding.code) && left_after_fix.as_ref().is_some_and(is_fixed) {
-            finding.remedies = vec![fix_advice(judgement)];
+            finding.remedies = fix_advice(judgement);
         } else if finding.severity == Severity::Error {
             // They are said once, with the first error.
             finding.remedies.append(&mut unsaid_ways);
@@ -40,12 +43,35 @@ fn findings_after_fix(judgement: &Judgement<'_>) -> Option<Vec<Finding>> {
     (tried.verdict() == Verdict::Compatible).then(|| findings(&tried))
 }
 
-fn fix_advice(judgement: &Judgement<'_>) -> Remedy {
+fn leave_the_build_to_its_publisher(finding: &mut Finding) {
+    finding.remedies.retain(|remedy| !matches!(remedy, Remedy::Base { .. }));
+    for remedy in &mut finding.remedies {
+        if let Remedy::Rebuild(tag) | Remedy::AddVariant(tag) = remedy {
+            *remedy = Remedy::OtherTag(tag);
+        }
+    }
+}
+
+/// Only the image's owner can repair it in place. Nothing tells who that is, but for a few well-known publishers.
+fn fix_advice(judgement: &Judgement<'_>) -> Vec<Remedy> {
     let flag = if judgement.options.host_process { " --host-process" } else { "" };
     if judgement.image.is_fragment {
-        return Remedy::other(format!("repair the index with `imgcompat fix{flag}`, which needs the whole image"));
+        return vec![Remedy::other(format!(
+            "repair the index with `imgcompat fix{flag}`, which needs the whole image"
+        ))];
     }
-    Remedy::FixIndex(judgement.options.audience.name.fix_command() + flag)
+    let audience = &judgement.options.audience;
+    let in_place = Remedy::FixIndex(audience.name.fix_command() + flag);
+    let Some(copy) = audience.name.copy_command().map(|command| Remedy::FixCopy(command + flag)) else {
+        return vec![in_place];
+    };
+    let best = judgement.nearest.alone();
+    let suits_all = audience.hosts.iter().chain([judgement.host]).all(|host| passes(judgement, &best, host));
+    let pin = ways_around(judgement).into_iter().filter(|way| suits_all && matches!(way, Remedy::Pin(_)));
+    if audience.name.is_a_publishers() {
+        return pin.chain([copy]).collect();
+    }
+    [in_place].into_iter().chain(pin).chain([Remedy::NOT_YOURS]).collect()
 }
 
 /// What `imgcompat fix` does to an index's bytes, done to what is known of it.

@@ -1,7 +1,21 @@
 //! What advice needs to know beyond the image and the host: what the image is called, and what else it must run on.
 
 use crate::host::Host;
-use crate::oci::{Digest, Written};
+use crate::oci::{Digest, Reference, Written};
+use crate::text::shell_word;
+
+/// Registries and namespaces where only a vendor or a project publishes.
+const PUBLISHERS: [&str; 9] = [
+    "mcr.microsoft.com/",
+    "registry.k8s.io/",
+    "k8s.gcr.io/",
+    "docker.io/library/",
+    "gcr.io/gke-release/",
+    "gke.gcr.io/",
+    "public.ecr.aws/",
+    "registry.access.redhat.com/",
+    "docker.elastic.co/",
+];
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Audience {
@@ -29,6 +43,20 @@ impl ImageName {
         }
     }
 
+    /// Whether it is known that the user cannot push to the image's repository.
+    pub(super) fn is_a_publishers(&self) -> bool {
+        let Self::Registry(name) = self else { return false };
+        name.parse::<Reference>().is_ok_and(|Reference { registry, repository, .. }| {
+            PUBLISHERS.iter().any(|start| format!("{registry}/{repository}").starts_with(start))
+        })
+    }
+
+    /// The command that writes a repaired copy of an image in a registry.
+    pub(super) fn copy_command(&self) -> Option<String> {
+        let Self::Registry(name) = self else { return None };
+        Some(format!("imgcompat fix {} --to YOUR-IMAGE", shell_word(name)))
+    }
+
     /// The command that repairs the index, in place where that can be done.
     pub(super) fn fix_command(&self) -> String {
         let (name, destination) = match self {
@@ -39,7 +67,7 @@ impl ImageName {
             Self::Local(name) if name.starts_with("oci:") => (name, name.clone()),
             Self::Local(name) => (name, "oci:fixed:latest".into()),
         };
-        format!("imgcompat fix {} --to {}", quoted(name), quoted(&destination))
+        format!("imgcompat fix {} --to {}", shell_word(name), shell_word(&destination))
     }
 
     /// The name that pulls one variant, or the digest alone for an image that is in no registry yet.
@@ -49,14 +77,6 @@ impl ImageName {
             Self::Unknown | Self::Local(_) => digest.to_string(),
         }
     }
-}
-
-/// Single quotes mean the same to sh and PowerShell. A quote inside them is escaped as sh wants it.
-fn quoted(word: &str) -> String {
-    if word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:@".contains(c)) {
-        return word.to_owned();
-    }
-    format!("'{}'", word.replace('\'', r"'\''"))
 }
 
 #[cfg(test)]

@@ -3,24 +3,21 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use futures_util::{StreamExt, stream};
 use imgcompat_scanner::Error;
-use imgcompat_scanner::cluster::Cluster;
-use imgcompat_scanner::host::Host;
-use imgcompat_scanner::kube::{Audit, Fleet, ImageKey, PullSecret, Workloads};
+use imgcompat_scanner::kube::{Audit, ImageKey, Selector, Workloads};
 use imgcompat_scanner::oci::Reference;
 use imgcompat_scanner::report::Workload;
 
 use super::build::BuildArgs;
+use super::change::{ChangeArgs, Outlook};
 use super::inputs::Inputs;
 use crate::args::hosts::HostArgs;
 use crate::args::login::LoginArgs;
 use crate::args::rules::RuleArgs;
+use crate::cluster::{add_context, pull_secrets};
 use crate::config::Settings;
 use crate::input::{expand_wildcards, usage};
-use crate::output::{self, Outcome, counted};
-
-const SECRETS_AT_ONCE: usize = 32;
+use crate::output::{self, Outcome};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Workloads")]
@@ -33,20 +30,25 @@ pub(super) struct AuditArgs {
     pub(super) excluded: Vec<String>,
     /// With --cluster and no image, check only this namespace
     #[arg(long, short, value_name = "NAME", requires = "cluster", conflicts_with_all = ["files", "images"])]
-    namespace: Option<String>,
+    pub(super) namespace: Option<String>,
+    /// Check only the workloads with these labels, written as for kubectl. A namespace's labels count too
+    #[arg(long, short = 'l', value_name = "SELECTOR", conflicts_with = "event")]
+    pub(super) selector: Option<Selector>,
+    /// Split the results by this label, or by team, release, application or namespace
+    #[arg(long, value_name = "LABEL", conflicts_with_all = ["event", "patch"])]
+    pub(super) group_by: Option<String>,
     /// Also check the Windows nodes' pause (sandbox) image, which each pod there needs
     #[arg(long, value_name = "IMAGE")]
     pause_image: Option<String>,
-    /// Check as if the nodes had moved to another Windows release, as in ltsc2019=ltsc2025. Repeats
-    #[arg(long, value_name = "FROM=TO")]
-    upgrade: Vec<String>,
     /// Instead of a report, print patches that keep the workloads on nodes where they run, for Kustomize or `kubectl patch`
-    #[arg(long, requires = "files")]
-    #[arg(conflicts_with_all = ["upgrade", "pause_image", "isolation", "host_process", "baseline", "deep"])]
+    #[arg(long)]
+    #[arg(conflicts_with_all = ["event", "pause_image", "isolation", "host_process", "baseline", "deep"])]
     #[arg(conflicts_with_all = ["format", "reports", "strict", "allowed"])]
     pub(super) patch: bool,
     #[command(flatten)]
     pub(super) build: BuildArgs,
+    #[command(flatten)]
+    pub(super) change: ChangeArgs,
 }
 
 impl AuditArgs {
@@ -67,49 +69,41 @@ impl AuditArgs {
         self.pause_image.is_some()
     }
 
-    /// The fleet after `--upgrade`, if there is one.
-    pub(super) fn upgraded(&self, fleet: &Fleet) -> Result<Option<Fleet>, Error> {
-        if self.upgrade.is_empty() {
-            return Ok(None);
+    /// Whether a flag is given that means nothing for a lone image.
+    pub(super) fn are_for_files(&self) -> bool {
+        let picks_workloads = self.selector.is_some() || self.group_by.is_some() || !self.excluded.is_empty();
+        self.build.are_given() || picks_workloads || self.patch
+    }
+
+    pub(super) fn audit<'a>(&'a self, workloads: &'a Workloads, outlook: &'a Outlook) -> Audit<'a> {
+        let audit = match outlook {
+            Outlook::AsItIs(fleet) => Audit::new(workloads, fleet),
+            Outlook::Changed(change) => Audit::of_move(workloads, change),
+        };
+        let audit = audit.selecting(self.selector.as_ref()).grouped_by(self.group_by.as_deref());
+        match &self.pause_image {
+            Some(image) => audit.with_pause_image(image),
+            None => audit,
         }
-        let mut moves = Vec::new();
-        for text in &self.upgrade {
-            let (from, to) = parse_upgrade(text)?;
-            if !fleet.hosts().iter().any(|host| windows_build(host) == windows_build(&from)) {
-                let help = "before the `=` of --upgrade, name a release that the nodes run today";
-                return Err(usage(format_args!("no node runs {}", from.name()), help));
-            }
-            moves.push((from, to));
-        }
-        Ok(Some(fleet.upgraded(&moves)))
     }
 }
 
-fn parse_upgrade(text: &str) -> Result<(Host, Host), Error> {
-    let help = "write two Windows releases, as in --upgrade ltsc2019=ltsc2025";
-    let Some((from, to)) = text.split_once('=').filter(|(from, to)| !from.is_empty() && !to.is_empty()) else {
-        return Err(usage(format_args!("--upgrade {text} is not FROM=TO"), help));
-    };
-    let from: Host = from.parse().map_err(|why| usage(why, help))?;
-    let to: Host = to.parse().map_err(|why| usage(why, help))?;
-    if from.windows().is_none() || to.windows().is_none() {
-        return Err(usage(format_args!("--upgrade {text} is not between Windows releases"), help));
-    }
-    Ok((from, to))
+pub(super) struct Audited {
+    pub(super) outcomes: Vec<Outcome>,
+    pub(super) outlook: Outlook,
+    /// The account of the files that were read.
+    pub(super) inventory: String,
+    /// The error to end with, if all was passed over.
+    pub(super) lack: Option<Error>,
 }
 
-fn windows_build(host: &Host) -> Option<u32> {
-    host.windows().map(|windows| windows.version.build)
-}
-
-/// Also returns the account of the files that were read.
 pub(super) async fn run(
     args: &AuditArgs,
     hosts: &HostArgs,
     rules: &RuleArgs,
     login: &LoginArgs,
     settings: &Settings,
-) -> Result<(Vec<Outcome>, String), Error> {
+) -> Result<Audited, Error> {
     if rules.baseline.is_some() {
         return Err(usage(
             "--baseline compares images, not workloads",
@@ -117,26 +111,31 @@ pub(super) async fn run(
         ));
     }
     let (today, cluster) = hosts.optional_fleet(settings).await?;
-    let upgraded = args.upgraded(&today)?;
-    let fleet = upgraded.as_ref().unwrap_or(&today);
-    let Inputs { manifests, with_own_hosts, definitions, inventory } = Inputs::read(args, hosts, fleet, settings)?;
-    let mut workloads = manifests.workloads;
-    if cluster.is_some() && !args.has_files() || !workloads.is_empty() {
-        hosts.require_hosts(fleet)?;
+    let no_hosts = hosts.require_hosts(&today).err();
+    if let Some(error) = no_hosts.as_ref().filter(|_| args.change.are_given()) {
+        return Err(error.clone());
+    }
+    let outlook = args.change.outlook(today, settings)?;
+    let fleet = outlook.fleet();
+    let Inputs { mut workloads, with_own_hosts, mut definitions, inventory, lack } =
+        Inputs::read(args, hosts, fleet, settings)?;
+    if let Some(error) = no_hosts.filter(|_| (cluster.is_some() && !args.has_files()) || !workloads.is_empty()) {
+        return Err(error);
     }
     if let Some(cluster) = &cluster {
-        add_from_cluster(args, cluster, &mut workloads).await?;
+        if !args.has_files() {
+            cluster.add_workloads(args.namespace.as_deref(), &mut workloads).await?;
+        }
+        add_context(cluster, &mut workloads).await;
+    }
+    let inventory = inventory.sentences(&definitions);
+    // Only Kubernetes workloads have labels.
+    if args.selector.is_some() {
+        definitions = Default::default();
     }
 
-    let mut audit = Audit::new(&workloads, fleet);
-    if let Some(image) = &args.pause_image {
-        audit = audit.with_pause_image(image);
-    }
-    if upgraded.is_some() {
-        audit = audit.upgraded_from(&today);
-    }
-    let of_entries = with_own_hosts.iter().map(|(manifests, fleet)| Audit::new(&manifests.workloads, fleet));
-    let audits: Vec<Audit<'_>> = [audit].into_iter().chain(of_entries).collect();
+    let of_entries = with_own_hosts.iter().map(|(workloads, outlook)| args.audit(workloads, outlook));
+    let audits: Vec<Audit<'_>> = [args.audit(&workloads, &outlook)].into_iter().chain(of_entries).collect();
     let keys: BTreeSet<ImageKey> = audits.iter().flat_map(Audit::images).collect();
     let names = keys.iter().map(|key| key.image.as_str()).chain(definitions.images());
     let references = names.filter_map(|name| name.parse::<Reference>().ok());
@@ -157,46 +156,6 @@ pub(super) async fn run(
     if args.build.are_for_dockerfiles() && !has_dockerfile {
         output::print_note("--build-arg, --target and --builder are for Dockerfiles, and none was read");
     }
-    Ok((outcomes, inventory.sentences(&definitions)))
-}
-
-pub(super) async fn add_from_cluster(
-    args: &AuditArgs,
-    cluster: &Cluster,
-    workloads: &mut Workloads,
-) -> Result<(), Error> {
-    if !args.has_files() {
-        cluster.add_workloads(args.namespace.as_deref(), workloads).await?;
-    }
-    if let Err(error) = cluster.add_runtime_classes(workloads).await {
-        output::print_note(&format!("going on without RuntimeClasses: {error}"));
-    }
-    if let Err(error) = cluster.add_namespaces(workloads).await {
-        output::print_note(&format!("going on without the labels of namespaces: {error}"));
-    }
-    if let Err(error) = cluster.add_service_accounts(workloads).await {
-        output::print_note(&format!("going on without the pull secrets of ServiceAccounts: {error}"));
-    }
-    Ok(())
-}
-
-/// The pull secrets that this identity may read. Images that need another fall back to the user's own logins.
-pub(super) async fn pull_secrets(keys: &BTreeSet<ImageKey>, cluster: Option<&Cluster>) -> Vec<PullSecret> {
-    let Some(cluster) = cluster else { return Vec::new() };
-    let names: BTreeSet<_> = keys.iter().flat_map(|key| &key.pull_secrets).collect();
-    let fetch = async |(namespace, name): &(String, String)| cluster.pull_secret(namespace, name).await;
-    let mut fetches = stream::iter(names).map(fetch).buffered(SECRETS_AT_ONCE);
-
-    let mut secrets = Vec::new();
-    let mut failures = Vec::new();
-    while let Some(fetched) = fetches.next().await {
-        match fetched {
-            Ok(secret) => secrets.push(secret),
-            Err(error) => failures.push(error),
-        }
-    }
-    if let Some(first) = failures.first() {
-        output::print_note(&format!("going on without {}: {first}", counted(failures.len(), "pull secret")));
-    }
-    secrets
+    drop(audits);
+    Ok(Audited { outcomes, outlook, inventory, lack })
 }

@@ -5,24 +5,23 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use ignore::gitignore::Gitignore;
+use imgcompat_common::text::shell_word;
 use imgcompat_scanner::definitions::{Context, Definitions, Find, Foreign, Kind};
 use imgcompat_scanner::input::read_file;
-use imgcompat_scanner::kube::Manifests;
+use imgcompat_scanner::kube::Workloads;
 use imgcompat_scanner::{Error, Need};
 
 use super::inventory::Inventory;
 use super::walk::{Found, Scope, walk};
-use crate::input::{about, read};
+use crate::input::{about, read, usage};
 
 const RENDER: &str = "correct it, or check what a tool makes of it, as in `kustomize build DIR | imgcompat check -f -`";
 
-/// Adds what files hold to `manifests` and `definitions`.
+/// Adds what files hold to `workloads` and `definitions`.
 pub(super) struct Files<'a> {
     pub(super) context: Context<'a>,
     pub(super) excluded: &'a Gitignore,
-    /// Only a patch needs the objects themselves.
-    pub(super) keeps_objects: bool,
-    pub(super) manifests: &'a mut Manifests,
+    pub(super) workloads: &'a mut Workloads,
     pub(super) definitions: &'a mut Definitions,
     pub(super) inventory: &'a mut Inventory,
 }
@@ -38,23 +37,43 @@ impl Files<'_> {
             }
             let name = if path == "-" { "stdin".into() } else { path.display().to_string() };
             let bytes = read(path)?;
-            let is_foreign = Foreign::of(&name, &bytes).is_some();
-            if !is_foreign && Kind::of(&name, &bytes).map_err(about(&name))? == Some(Kind::Compose) {
-                compose_files.push((name, bytes));
-            } else if !self.definitions.add_file(&name, &bytes, &self.context).map_err(about(&name))? {
-                self.add_manifests(&name, &bytes).map_err(about(&name))?;
+            if let Some(foreign) = Foreign::of(&name, &bytes) {
+                return Err(about(&name)(usage(foreign.why, foreign.help)));
             }
+            let added = match Kind::of(&name, &bytes) {
+                Ok(Some(Kind::Compose)) => {
+                    compose_files.push((name, bytes));
+                    continue;
+                }
+                Ok(Some(kind)) => self.definitions.add_of_kind(kind, &name, &bytes, &self.context),
+                Ok(None) => self.add_manifests(&name, &bytes),
+                Err(error) => Err(error),
+            };
+            self.unless_template(path, added).map_err(about(&name))?;
         }
         self.definitions.add_compose(&compose_files, &self.context)
     }
 
     fn add_manifests(&mut self, name: &str, bytes: &[u8]) -> Result<(), Error> {
-        if self.keeps_objects {
-            self.manifests.add_file(name, bytes)
-        } else {
-            self.manifests.workloads.add_file(name, bytes)
-        }?;
+        self.workloads.add_file(name, bytes)?;
         self.inventory.manifests += 1;
+        Ok(())
+    }
+
+    /// A template holds no whole objects, and was never meant to. So it is passed over, and stops nothing.
+    fn unless_template(&mut self, path: &Path, added: Result<(), Error>) -> Result<(), Error> {
+        let Err(error) = added else { return Ok(()) };
+        let chart = chart_of(path).map(|folder| shell_word(&folder.display().to_string()));
+        if chart.is_none() && error.need() != Some(Need::Rendering) {
+            return Err(error);
+        }
+        let why = if chart.is_some() {
+            "it is a template".into()
+        } else {
+            format!("it seems to be a template, and is {error}")
+        };
+        let chart = chart.as_deref().unwrap_or("CHART");
+        self.pass_over(path, &why, &format!("check what it renders: `helm template {chart} | imgcompat check -f -`"));
         Ok(())
     }
 
@@ -78,7 +97,7 @@ impl Files<'_> {
                 }
             }
         }
-        if self.keeps_objects { Ok(()) } else { self.definitions.add_found(&definitions, &self.context) }
+        self.definitions.add_found(&definitions, &self.context)
     }
 
     pub(super) fn find(path: &Path) -> Result<Find, Error> {
@@ -93,7 +112,7 @@ impl Files<'_> {
         let name = path.display().to_string();
         match Self::find(path)? {
             // The chart itself is named, once.
-            Find::Candidate if scope == Scope::Repository && is_in_chart(path) => return Ok(None),
+            Find::Candidate if scope == Scope::Repository && chart_of(path).is_some() => return Ok(None),
             Find::Candidate => {}
             Find::Foreign(foreign) => {
                 self.pass_over(path, foreign.why, foreign.help);
@@ -113,27 +132,27 @@ impl Files<'_> {
             Ok(None) => self.add_manifests(&name, &bytes),
             Err(error) => Err(error),
         };
-        // A repository has templates and patches, which are no whole objects and were never meant to be.
-        match result {
-            Err(error) if scope == Scope::Repository => {
-                let is_template = error.need() == Some(Need::Rendering);
-                let why = if is_template { "it is a template".into() } else { error.to_string() };
-                self.pass_over(path, &why, RENDER);
-            }
+        match self.unless_template(path, result) {
+            // A repository has patches too, and files of tools that are not known.
+            Err(error) if scope == Scope::Repository => self.pass_over(path, &error.to_string(), RENDER),
             result => result.map_err(about(&name))?,
         }
         Ok(None)
     }
 
-    fn pass_over(&mut self, path: &Path, why: &str, help: &'static str) {
-        self.manifests.workloads.pass_over_file(&path.display().to_string(), why, help);
+    fn pass_over(&mut self, path: &Path, why: &str, help: &str) {
+        let name = if path == "-" { "stdin".into() } else { path.display().to_string() };
+        self.workloads.pass_over_file(&name, why, help);
         self.inventory.not_judged += 1;
     }
 }
 
-fn is_in_chart(path: &Path) -> bool {
-    let mut templates = path.ancestors().filter(|folder| folder.ends_with("templates"));
-    templates.any(|folder| folder.with_file_name("Chart.yaml").is_file())
+/// The folder of the Helm chart that has `path` among its templates.
+fn chart_of(path: &Path) -> Option<PathBuf> {
+    let mut folders = path.ancestors().filter(|folder| folder.ends_with("templates")).filter_map(Path::parent);
+    let chart = folders.find(|folder| folder.join("Chart.yaml").is_file())?;
+    // Helm takes a bare `a/b` for a chart in a repository.
+    Some(if chart.is_absolute() || chart.starts_with(".") { chart.into() } else { Path::new(".").join(chart) })
 }
 
 fn leads_into(link: &Path, folder: &Path) -> bool {

@@ -4,9 +4,10 @@ use std::path::Path;
 
 use imgcompat_scanner::Error;
 use imgcompat_scanner::definitions::{Definitions, Find};
-use imgcompat_scanner::kube::{Fleet, Manifests};
+use imgcompat_scanner::kube::{Fleet, Workloads};
 
 use super::audit::AuditArgs;
+use super::change::Outlook;
 use super::files::Files;
 use super::inventory::Inventory;
 use super::walk::{self, Found, Scope};
@@ -17,11 +18,13 @@ use crate::input::usage;
 #[derive(Default)]
 pub(super) struct Inputs {
     /// For the hosts of the run.
-    pub(super) manifests: Manifests,
+    pub(super) workloads: Workloads,
     /// Of the entries of `[[check.files]]` that have hosts of their own.
-    pub(super) with_own_hosts: Vec<(Manifests, Fleet)>,
+    pub(super) with_own_hosts: Vec<(Workloads, Outlook)>,
     pub(super) definitions: Definitions,
     pub(super) inventory: Inventory,
+    /// Set if nothing can be judged, and a report can at least say why not.
+    pub(super) lack: Option<Error>,
 }
 
 impl Inputs {
@@ -31,11 +34,11 @@ impl Inputs {
             return Ok(inputs);
         }
         let excluded = &walk::exclusions(&args.excluded)?;
-        let Self { manifests, with_own_hosts, definitions, inventory } = &mut inputs;
+        let Self { workloads, with_own_hosts, definitions, inventory, .. } = &mut inputs;
         if args.has_files() || settings.check.files.is_empty() {
             let build = args.build.over(None, settings)?;
             let context = build.context(fleet);
-            let mut files = Files { context, excluded, keeps_objects: args.patch, manifests, definitions, inventory };
+            let mut files = Files { context, excluded, workloads, definitions, inventory };
             if args.has_files() {
                 files.add_paths(&args.files)
             } else {
@@ -51,13 +54,13 @@ impl Inputs {
             }
             // An entry's arguments are for its own hosts, so no flag replaces those.
             let lists = Vec::from_iter(entry.hosts.iter().map(|list| list.get_ref().clone()));
-            let mut own = (Manifests::default(), hosts.fleet_of(&lists, settings)?);
-            let (manifests, fleet) = if lists.is_empty() { (&mut *manifests, fleet) } else { (&mut own.0, &own.1) };
+            let mut own = (Workloads::default(), hosts.fleet_of(&lists, settings)?);
+            let (workloads, fleet) = if lists.is_empty() { (&mut *workloads, fleet) } else { (&mut own.0, &own.1) };
             let build = args.build.over(Some(entry), settings)?;
             let context = build.context(fleet);
-            let mut files = Files { context, excluded, keeps_objects: false, manifests, definitions, inventory };
+            let mut files = Files { context, excluded, workloads, definitions, inventory };
             files.add_paths(std::slice::from_ref(&entry.path))?;
-            with_own_hosts.push(own);
+            with_own_hosts.extend((!lists.is_empty()).then(|| (own.0, Outlook::AsItIs(own.1.into()))));
         }
         for (path, found) in walk::walk(".".as_ref(), Scope::Repository, excluded)? {
             let is_listed = |entry: &Path| matches!((path.canonicalize(), entry.canonicalize()), (Ok(own), Ok(other)) if own.starts_with(&other));
@@ -73,11 +76,8 @@ impl Inputs {
     }
 
     fn unless_empty(self, args: &AuditArgs) -> Result<Self, Error> {
-        let has_pods = |manifests: &Manifests| !manifests.workloads.is_empty();
-        if !self.definitions.is_empty()
-            || has_pods(&self.manifests)
-            || self.with_own_hosts.iter().any(|(own, _)| has_pods(own))
-        {
+        let has_pods = !self.workloads.is_empty() || self.with_own_hosts.iter().any(|(own, _)| !own.is_empty());
+        if has_pods || !self.definitions.is_empty() {
             return Ok(self);
         }
         let (message, help) = if args.has_files() {
@@ -91,9 +91,9 @@ impl Inputs {
                 "name an image, or pass -f FILE, --event FILE or --cluster",
             )
         };
-        Err(match self.manifests.workloads.reasons_passed_over().next() {
-            Some((why, help)) => usage(format_args!("{message}. {why}"), help),
-            None => usage(message, help),
-        })
+        if self.workloads.reasons_passed_over().next().is_none() {
+            return Err(usage(message, help));
+        }
+        Ok(Self { lack: Some(usage(message, help)), ..self })
     }
 }

@@ -1,5 +1,6 @@
 mod audit;
 mod build;
+mod change;
 mod event;
 mod files;
 mod inputs;
@@ -17,6 +18,7 @@ use imgcompat_scanner::check::unread;
 use imgcompat_scanner::kube::Fleet;
 use imgcompat_scanner::source::Location;
 
+use self::audit::Audited;
 use crate::args::hosts::{HostArgs, note_hosts_among_images};
 use crate::args::login::{LoginArgs, registry_of};
 use crate::args::policy::PolicyArgs;
@@ -41,7 +43,7 @@ Examples:
   imgcompat check web.tar --host ltsc2022 --host linux/arm64 --format json
   imgcompat check -f Dockerfile --host ltsc2019 --builder windows-2022
   helm template ./chart | imgcompat check -f - --nodes nodes.json
-  imgcompat check --cluster --upgrade ltsc2019=ltsc2025")]
+  imgcompat check --cluster --retire win19 --add-pool win25=ltsc2025 --group-by team")]
 pub(crate) struct Args {
     /// An image in a registry, docker-daemon:NAME, oci:DIR[:TAG], oci-archive:FILE, docker-archive:FILE, a path, or - for standard input
     #[arg(value_name = "IMAGE")]
@@ -86,30 +88,37 @@ pub(crate) async fn run(mut args: Args, settings: &Settings) -> Result<Status, E
     if args.audit.has_files() && !args.images.is_empty() {
         return Err(images_beside_files(&args.images));
     }
-    if !args.images.is_empty() && (args.audit.build.are_given() || !args.audit.excluded.is_empty()) {
+    if !args.images.is_empty() && args.audit.are_for_files() {
         return Err(usage(
-            "an image was given with a flag that is for files",
-            "name a file with -f, or leave that flag out",
+            "an image was given with a flag that is for files or workloads",
+            "name a file with -f or --file, or leave that flag out",
         ));
     }
     if args.audit.patch {
         return patch::run(&args.audit, &args.hosts.for_image(&[], settings), &args.login, settings).await;
     }
-    let (outcomes, inventory) = if !args.images.is_empty() {
-        (check_images(&args, settings).await?, String::new())
-    } else if args.event.is_some() {
-        return Err(usage("there is nothing to check", "name an image, or pass -f FILE, --event FILE or --cluster"));
-    } else {
-        audit::run(&args.audit, &args.hosts.for_image(&[], settings), &args.rules, &args.login, settings).await?
-    };
-    let is_of_repository = args.images.is_empty() && !args.audit.has_files() && !args.hosts.uses_cluster();
-    let policy = args.policy.policy_for(&outcomes, None, settings);
-    reporter.finish(&outcomes, &policy, None)?;
-    if is_of_repository {
-        reporter.tell(&output::fitted(&inventory))?;
+    if !args.images.is_empty() {
+        let outcomes = check_images(&args, settings).await?;
+        let policy = args.policy.policy_for(&outcomes, None, settings);
+        reporter.finish(&outcomes, &policy, None)?;
+        return Ok(policy.overall(&outcomes));
     }
-    if args.audit.has_files() && reporter.is_for_people() {
-        patch::mention(&outcomes);
+    if args.event.is_some() {
+        return Err(usage("there is nothing to check", "name an image, or pass -f FILE, --event FILE or --cluster"));
+    }
+
+    let hosts = args.hosts.for_image(&[], settings);
+    let Audited { outcomes, outlook, inventory, lack } =
+        audit::run(&args.audit, &hosts, &args.rules, &args.login, settings).await?;
+    let policy = args.policy.policy_for(&outcomes, None, settings);
+    reporter.finish_audit(&outcomes, &policy, outlook.change(), args.audit.group_by.as_deref())?;
+    if let Some(error) = lack {
+        return Err(error);
+    }
+    if !args.audit.has_files() && !args.hosts.uses_cluster() {
+        reporter.tell(&output::fitted(&inventory))?;
+    } else if reporter.is_for_people() {
+        patch::mention(&outcomes, &policy);
     }
     Ok(policy.overall(&outcomes))
 }
@@ -157,7 +166,7 @@ async fn fleets(args: &Args, settings: &Settings) -> Result<Vec<Arc<Fleet>>, Err
             let fleet = args.rules.fleet(&args.hosts.for_image(&[name], settings), settings).await;
             // Where other images have hosts, the message must say which one has none.
             let fleet = if known.is_empty() { fleet? } else { fleet.map_err(about(name))? };
-            known.insert(lists.clone(), Arc::new(args.audit.upgraded(&fleet)?.unwrap_or(fleet)));
+            known.insert(lists.clone(), Arc::new(args.audit.change.outlook(fleet, settings)?.fleet().clone()));
         }
         fleets.push(Arc::clone(&known[&lists]));
     }

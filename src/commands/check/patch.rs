@@ -1,18 +1,20 @@
-//! `check --patch`: what the operator's webhook would add to each workload, for those who want no webhook.
+//! `check --patch`: the edits of placement that an audit advises, ready to apply.
 
 use imgcompat_scanner::Error;
 use imgcompat_scanner::check::Checker;
-use imgcompat_scanner::kube::Prospect;
+use imgcompat_scanner::kube::Fleet;
 use imgcompat_scanner::oci::Reference;
-use imgcompat_scanner::report::Code;
+use imgcompat_scanner::report::Remedy;
 
-use super::audit::{AuditArgs, add_from_cluster, pull_secrets};
+use super::audit::AuditArgs;
+use super::change::Outlook;
 use super::inputs::Inputs;
 use crate::args::hosts::HostArgs;
 use crate::args::login::LoginArgs;
+use crate::cluster::{add_context, pull_secrets};
 use crate::config::Settings;
 use crate::input::usage;
-use crate::output::{self, Outcome, Status};
+use crate::output::{self, Outcome, Policy, Status};
 
 /// Prints one JSON document for each workload that needs a patch, with `---` between them, which makes a YAML stream.
 pub(super) async fn run(
@@ -21,51 +23,53 @@ pub(super) async fn run(
     login: &LoginArgs,
     settings: &Settings,
 ) -> Result<Status, Error> {
-    // With no hosts, the patch is for the usual kinds of node.
-    let (fleet, cluster) = hosts.optional_fleet(settings).await?;
-    let mut manifests = Inputs::read(args, hosts, &fleet, settings)?.manifests;
+    if !args.has_files() && !hosts.uses_cluster() {
+        return Err(usage("--patch has no workloads to patch", "name them with --file, or add --cluster"));
+    }
+    let (today, cluster) = hosts.optional_fleet(settings).await?;
+    let outlook = match hosts.require_hosts(&today) {
+        Ok(()) => args.change.outlook(today, settings)?,
+        Err(error) if args.change.are_given() => return Err(error),
+        Err(_) => Outlook::AsItIs(Fleet::of_usual_hosts().into()),
+    };
+    let Inputs { mut workloads, lack, .. } = Inputs::read(args, hosts, outlook.fleet(), settings)?;
     if let Some(cluster) = &cluster {
-        add_from_cluster(args, cluster, &mut manifests.workloads).await?;
+        if !args.has_files() {
+            cluster.add_workloads(args.namespace.as_deref(), &mut workloads).await?;
+        }
+        add_context(cluster, &mut workloads).await;
     }
-    if manifests.candidates().is_empty() {
-        let help = "run without --patch, and paste the selector that it advises";
-        return Err(usage("the files hold no object with a pod under `spec.template`", help));
-    }
-    for name in manifests.unpatchable() {
-        output::print_warning(&format!("{name}: it keeps its pod in a place of its own, and gets no patch"));
-    }
-    for (why, _) in manifests.workloads.reasons_passed_over() {
+    for (why, _) in workloads.reasons_passed_over() {
         output::print_warning(&why);
     }
+    if workloads.is_empty() && args.has_files() {
+        return Err(lack.unwrap_or_else(|| usage("the files hold no Kubernetes workload", "run without --patch")));
+    }
 
-    let keys = manifests.images();
+    let audit = args.audit(&workloads, &outlook);
+    let keys = audit.images();
     let references = keys.iter().filter_map(|key| key.image.parse::<Reference>().ok());
     let checker = Checker::new(login.client(settings, references.map(|reference| reference.registry))?);
     let secrets = pull_secrets(&keys, cluster.as_ref()).await;
 
     let mut patches = Vec::new();
-    let mut prospects = Vec::new();
-    for patch in checker.patch(&manifests, &fleet, &secrets).await {
+    let mut worst = Status::Passed;
+    for patch in checker.patch_audited(&audit, &secrets).await {
         if let Some(warning) = &patch.warning {
             output::print_warning(&format!("{}: {warning}", patch.name));
         }
         patches.extend(patch.merge_patch.as_ref().map(output::json_text));
-        prospects.push(patch.prospect);
+        worst = worst.max(patch.status);
     }
     output::print(&patches.join("---\n"))?;
-    if prospects.contains(&Prospect::Unknown) {
-        return Ok(Status::Unchecked);
-    }
-    let fails = prospects.contains(&Prospect::Nowhere) || prospects.contains(&Prospect::Doubtful);
-    Ok(if fails { Status::Failed } else { Status::Passed })
+    Ok(worst)
 }
 
 /// Points to the flag where it would help.
-pub(super) fn mention(outcomes: &[Outcome]) {
-    if outcomes
-        .iter()
-        .any(|outcome| outcome.report().has(Code::PodNeedsSelector) || outcome.report().has(Code::PodGetsNoAddress))
-    {
+pub(super) fn mention(outcomes: &[Outcome], policy: &Policy) {
+    let failed = outcomes.iter().filter(|outcome| policy.status(outcome) == Status::Failed);
+    let mut remedies = failed.flat_map(|outcome| &outcome.report().findings).flat_map(|finding| &finding.remedies);
+    if remedies.any(|remedy| matches!(remedy, Remedy::Narrow { .. })) {
         output::print_note("--patch prints each workload's patch, for Kustomize or `kubectl patch`");
     }
 }

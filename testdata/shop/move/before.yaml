@@ -1,7 +1,45 @@
 apiVersion: apps/v1
 kind: Deployment
 metadata:
+  name: billing
+  labels: {team: finance}
+spec:
+  selector:
+    matchLabels: {app: billing}
+  template:
+    metadata:
+      labels: {app: billing}
+    spec:
+      nodeSelector:
+        kubernetes.io/os: windows
+        agentpool: win19
+      containers:
+        - name: billing
+          image: localhost:5001/billing:v1
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: reports
+  labels: {team: finance}
+spec:
+  selector:
+    matchLabels: {app: reports}
+  template:
+    metadata:
+      labels: {app: reports}
+    spec:
+      nodeSelector:
+        kubernetes.io/os: windows
+      containers:
+        - name: reports
+          image: localhost:5001/reports:v1
+---
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
   name: agent
+  labels: {team: platform}
 spec:
   selector:
     matchLabels: {app: agent}
@@ -18,34 +56,15 @@ spec:
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  name: reports
+  name: api
+  labels: {team: shop}
 spec:
   selector:
-    matchLabels: {app: reports}
+    matchLabels: {app: api}
   template:
     metadata:
-      labels: {app: reports}
+      labels: {app: api}
     spec:
-      nodeSelector:
-        kubernetes.io/os: windows
       containers:
-        - name: reports
-          image: localhost:5001/reports:v1
----
-apiVersion: apps/v1
-kind: Deployment
-metadata:
-  name: billing
-spec:
-  selector:
-    matchLabels: {app: billing}
-  template:
-    metadata:
-      labels: {app: billing}
-    spec:
-      nodeSelector:
-        kubernetes.io/os: windows
-        node.kubernetes.io/windows-build: 10.0.17763
-      containers:
-        - name: billing
-          image: localhost:5001/billing:v1
+        - name: api
+          image: localhost:5001/api:v1

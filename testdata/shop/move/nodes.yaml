@@ -7,6 +7,7 @@ items:
     metadata:
       name: linux-0
       labels:
+        agentpool: system
         kubernetes.io/os: linux
         kubernetes.io/arch: amd64
     status:
@@ -21,6 +22,7 @@ items:
     metadata:
       name: win19-0
       labels:
+        agentpool: win19
         kubernetes.io/os: windows
         kubernetes.io/arch: amd64
         node.kubernetes.io/windows-build: 10.0.17763

@@ -14,7 +14,7 @@ const GPU: &str = "example.test/gpu";
 const PLATFORMS: [&str; 8] =
     ["linux/amd64", "linux/arm64", "linux/s390x", LTSC2019, V1903, LTSC2022, LTSC2025, "10.0.29000.1"];
 
-fn some_of<T: Clone>(random: &mut Random, all: &[T]) -> Vec<T> {
+pub fn some_of<T: Clone>(random: &mut Random, all: &[T]) -> Vec<T> {
     let first = random.below(all.len());
     (0..all.len()).filter(|index| *index == first || random.below(2) == 0).map(|index| all[index].clone()).collect()
 }

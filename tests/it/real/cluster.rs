@@ -1,6 +1,7 @@
 //! The chart, the audit and the node watch, against a real kube-apiserver.
 
 mod guides;
+mod moves;
 mod operator;
 mod placement;
 

@@ -1,5 +1,6 @@
 //! The binary against real programs. A program that is missing fails the test that needs it.
 
+mod browser;
 mod chart;
 mod clients;
 mod cluster;

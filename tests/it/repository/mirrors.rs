@@ -46,6 +46,18 @@ fn every_reader_tries_the_mirrors_first_and_a_login_goes_only_to_its_own_host() 
 }
 
 #[test]
+fn a_baseline_is_missing_only_if_the_registry_itself_says_so() {
+    let (repository, company) = (Repository::new(), Registry::start());
+    company.put("web:v2", &Image::of(LTSC2022));
+    repository.write("imgcompat.toml", &format!("[registries.'REGISTRY']\nmirrors = ['{}']", company.address));
+    let check =
+        || repository.check("REGISTRY/web:v2 --host ltsc2022 --baseline REGISTRY/web:v1 --allow-missing-baseline");
+    check().succeeds();
+    repository.registry.stop();
+    check().exits(2).says(&["gave no answer"]);
+}
+
+#[test]
 fn an_upstream_keeps_the_prefix_after_its_api_path() {
     let (repository, image) = (Repository::new(), Image::of(LTSC2022));
     repository.registry.state().auth = Auth::Bearer;

@@ -122,7 +122,8 @@ impl ApiServer {
         let body: Value = serde_json::from_slice(&body.collect().await?.to_bytes()).unwrap_or_default();
         let query: BTreeMap<_, _> = url::form_urlencoded::parse(head.uri.query().unwrap_or("").as_bytes()).collect();
         let number = |name: &str| query.get(name).and_then(|text| text.parse::<usize>().ok()).unwrap_or(0);
-        let below_version = head.uri.path().split_once("/v1/").unwrap().1;
+        let path = head.uri.path().replace("/v1alpha1", "/v1");
+        let below_version = path.split_once("/v1/").map_or("", |(_, below)| below);
         let (resource, namespace, name) = match below_version.split('/').collect::<Vec<_>>()[..] {
             ["namespaces", namespace, resource, name] => (resource, namespace, name),
             ["namespaces", namespace, resource] => (resource, namespace, ""),
@@ -131,6 +132,7 @@ impl ApiServer {
         };
 
         let answer = match (head.method.as_str(), name) {
+            _ if resource.is_empty() => Ok(self.discovery()),
             _ if self.state().forbidden.contains(&resource) => Err(403),
             ("GET", "") if query.contains_key("watch") => {
                 return Ok(http::Response::new(self.watch(resource.into(), number("resourceVersion"))));
@@ -146,6 +148,14 @@ impl ApiServer {
         };
         let body = StreamBody::new(stream::iter([Ok(Frame::data(text.into()))]).boxed());
         Ok(http::Response::builder().status(status).body(body).unwrap())
+    }
+
+    /// Every group has the resources of which there is an object, or that are forbidden.
+    fn discovery(&self) -> String {
+        let state = self.state();
+        let stored = state.objects.keys().map(|(resource, ..)| resource.as_str());
+        let names = std::collections::BTreeSet::from_iter(stored.chain(state.forbidden.iter().copied()));
+        json!({"resources": Vec::from_iter(names.iter().map(|name| json!({"name": name})))}).to_string()
     }
 
     fn page(&self, resource: &str, namespace: &str, start: usize, limit: usize) -> String {

@@ -7,6 +7,7 @@ use super::node::{Data, Node};
 use super::project::Project;
 use crate::Error;
 use crate::definitions::build::{Build, Supply};
+use crate::definitions::kind::is_from;
 use crate::definitions::places::{Unsuited, places, requested_platform};
 use crate::definitions::settings::{MARK, Setting};
 use crate::definitions::variables::Unresolved;
@@ -287,7 +288,6 @@ impl Project<'_> {
 }
 
 fn words_before_from(dockerfile: &str) -> HashSet<&str> {
-    let is_from = |line: &str| line.split_whitespace().next().is_some_and(|word| word.eq_ignore_ascii_case("FROM"));
     let head = dockerfile.lines().take_while(|line| !is_from(line)).filter(|line| !line.trim_start().starts_with('#'));
     head.flat_map(|line| line.split([' ', '\t', '='])).collect()
 }

@@ -32,17 +32,17 @@ pub(super) struct DedupKey<'a> {
     placement: Unbound<'a>,
     names_its_node: bool,
     narrowings: &'a [Narrowing],
-    is_daemon_set: bool,
+    /// Its namespace and name, by which its twin is found.
+    daemon_set: Option<(&'a str, &'a str)>,
+    is_static: bool,
     pools: Pools,
 }
 
-/// By their indexes.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Pools {
-    pub(super) reached: Vec<usize>,
-    /// Empty unless there is an upgrade.
-    pub(super) reached_before: Vec<usize>,
-    /// Those that the pod's replicas are in.
+    /// Equal for the pods that reach the same named pools, before and after a change.
+    pub(super) reach: usize,
+    /// The indexes of those that the pod's replicas are in.
     pub(super) occupied: Vec<usize>,
 }
 
@@ -68,7 +68,8 @@ impl<'a> DedupKey<'a> {
             placement: spec.placement.unbound(),
             names_its_node: spec.placement.node_name.is_some(),
             narrowings: &pod.replicas.narrowings,
-            is_daemon_set: pod.workload.kind == "DaemonSet",
+            daemon_set: pod.is_daemon_set().then_some((&pod.workload.namespace, &pod.workload.name)),
+            is_static: spec.is_static,
             pools,
         }
     }

@@ -57,7 +57,7 @@ impl<'a> PodChecker<'a> {
     pub(super) fn check(
         &self,
         pod: &'a Pod,
-        fleet: &'a Fleet,
+        fleet: &Fleet,
         landing: &Landing<'_>,
         occupied: &[usize],
         images: &Images,
@@ -70,16 +70,15 @@ impl<'a> PodChecker<'a> {
 
         let placement = self.workloads.placement(pod);
         let mut by_pool = ByPool(Default::default());
-        for (index, node) in landing {
-            let mut results = self.check_on(pod, &fleet.pools()[*index], images, &options);
+        for (index, nodes) in landing {
+            let (node, pool) = (nodes[0], fleet.part_of_pool(*index, nodes));
+            let mut results = self.check_on(pod, &pool, images, &options);
             if let Some(last) = results.last_mut() {
                 if node.is_windows() && !options.host_process && lacks_address(&pod.spec, &placement, fleet) {
                     last.report.add(Fact::NoAddress.finding(Severity::Error));
                 }
                 if node.is_windows() && last.report.verdict == Verdict::Compatible {
-                    token_finding(pod.spec.token_owner, &fleet.pools()[*index])
-                        .into_iter()
-                        .for_each(|finding| last.report.add(finding));
+                    token_finding(pod.spec.token_owner, &pool).into_iter().for_each(|finding| last.report.add(finding));
                 }
                 if let Some(taint) = placement.untolerated(node) {
                     last.report.remark(taint_finding(taint));
@@ -87,11 +86,13 @@ impl<'a> PodChecker<'a> {
             }
             by_pool.0.insert(*index, results);
         }
+        by_pool.mark_down(occupied);
         if by_pool.may_be_cured() {
-            let mut reviewer = Reviewer::new(pod, self.workloads);
-            reviewer.host_process = options.host_process;
-            if let Some(patch) = reviewer.remedy(images, fleet) {
-                by_pool.advise(pod, patch, fleet, occupied);
+            let reviewer = self.reviewer(pod, &options);
+            let way_out = || Some(reviewer.edit_for(&reviewer.way_out(images, fleet)?, images, fleet));
+            if let Some(edit) = way_out().or_else(|| reviewer.narrowing_edit(images, fleet)) {
+                let edited = reviewer.placement_after(&edit);
+                by_pool.advise(pod, edit, &edited, fleet);
             }
         }
         by_pool.note_outdated(pod, &placement, fleet);
@@ -105,6 +106,12 @@ impl<'a> PodChecker<'a> {
             first.report.remark(Finding::assumed(&assumed));
         }
         results
+    }
+
+    pub(super) fn reviewer(&self, pod: &Pod, options: &Options) -> Reviewer {
+        let mut reviewer = Reviewer::new(pod, self.workloads);
+        reviewer.host_process |= options.host_process;
+        reviewer
     }
 
     fn read<'r>(&self, pod: &Pod, container: &'r Container, images: &'r Images) -> Read<'r> {
@@ -129,7 +136,7 @@ impl<'a> PodChecker<'a> {
         Read { container, image: image.map_err(Box::new) }
     }
 
-    fn check_on(&self, pod: &'a Pod, pool: &'a Arc<Pool>, images: &Images, options: &Options) -> Vec<PodResult<'a>> {
+    fn check_on(&self, pod: &'a Pod, pool: &Arc<Pool>, images: &Images, options: &Options) -> Vec<PodResult<'a>> {
         let read = |container| self.read(pod, container, images);
         let containers: Vec<Read<'_>> =
             self.pause_on(pod, pool).into_iter().chain(&pod.spec.containers).map(read).collect();
@@ -152,9 +159,11 @@ impl<'a> PodChecker<'a> {
                 pod,
                 container: read.container.clone(),
                 digest,
-                pool: Some(pool),
+                pool: Some(Arc::clone(pool)),
                 host: host.clone().ok(),
                 report,
+                is_down: false,
+                cure: None,
             }
         };
         containers.iter().chain(&volumes).zip(reports).map(result).collect()

@@ -256,8 +256,9 @@ fn a_pod_that_selects_the_old_release_by_a_clouds_label_breaks_on_the_upgrade() 
     labelled["metadata"] = json!({"labels": {sku: "Windows2019", "agentpool": "win2019"}});
 
     for today in [fleet(&[labelled]), Fleet::of_hosts(["ltsc2019".parse().unwrap()])] {
-        let upgraded = today.upgraded(&[("ltsc2019".parse().unwrap(), "ltsc2022".parse().unwrap())]);
-        let results = run(&Audit::new(&workloads, &upgraded).upgraded_from(&today));
+        let upgraded = vec![("ltsc2019".parse().unwrap(), "ltsc2022".parse().unwrap())];
+        let change = Move::new(today, &Change { upgraded, ..Change::default() }).unwrap();
+        let results = run(&Audit::of_move(&workloads, &change));
         assert_eq!(lines(&results), ["Pod/old app pod-unschedulable", "Pod/new app", "Pod/pool app"]);
         assert!(is_fault(&results[0]));
     }

@@ -3,16 +3,24 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
+use parking_lot::Mutex;
+
 use super::facts::Facts;
 use super::placement::Placement;
-use super::scheduler::Scheduler;
-use super::usual;
+use super::scheduler::{Grain, Scheduler};
+use super::{declared, usual};
 use crate::host::{Host, Isolation, Pool, Runtime, System};
 use crate::kube::{Node, NodeList};
 use crate::report::{Finding, Outcome};
 
-/// The index of each pool that a pod can land in, with one node there that admits it.
-pub(crate) type Landing<'a> = BTreeMap<usize, &'a Node>;
+/// Pods choose which named pools they reach, so there is no end to the parts.
+const MAX_PARTS: usize = 1024;
+
+/// The index of each pool that a pod can land in, with one node there of each kind and named pool that admits it.
+pub(crate) type Landing<'a> = BTreeMap<usize, Vec<&'a Node>>;
+
+/// By the pool's index and the names.
+type Parts = HashMap<(usize, BTreeSet<Option<String>>), Arc<Pool>>;
 
 /// A set of nodes, grouped into pools.
 #[derive(Debug, Clone)]
@@ -21,46 +29,42 @@ pub struct Fleet {
     /// The index in `pools` of each node's pool.
     pool_of: Vec<usize>,
     pools: Vec<Arc<Pool>>,
+    parts: Arc<Mutex<Parts>>,
     /// The indexes of the nodes that lack a label of their platform.
     unlabelled: Vec<usize>,
     scheduler: Arc<Scheduler>,
     facts: Facts,
+    /// It is from [`Self::of_usual_hosts`].
+    pub(crate) is_stand_in: bool,
     /// What was listed with the nodes and is none, in words.
     passed_over: Vec<String>,
 }
 
 impl Fleet {
     /// Pools come in the order of their first nodes.
-    pub fn new(nodes: Vec<Node>) -> Self {
-        let mut pools = Vec::new();
+    pub fn new(mut nodes: Vec<Node>) -> Self {
+        declared::learn_from_live_nodes(&mut nodes);
+        let mut members: Vec<Vec<&Node>> = Vec::new();
         let mut pool_of = Vec::new();
         let mut index_of = HashMap::new();
         for node in &nodes {
-            let index = *index_of.entry(&node.host).or_insert(pools.len());
-            if index == pools.len() {
-                pools.push(Pool {
-                    host: node.host.clone(),
-                    nodes: Vec::new(),
-                    has_old_kubelets: node.has_old_kubelet,
-                    assumptions: BTreeSet::new(),
-                });
-            }
-            pools[index].has_old_kubelets.take_if(|is_old| Some(*is_old) != node.has_old_kubelet);
-            if !node.name.is_empty() {
-                pools[index].nodes.push(node.name.clone());
-            }
-            pools[index].assumptions.extend(node.assumptions.iter().cloned());
+            let index = *index_of.entry(&node.host).or_insert(members.len());
+            members.resize_with(members.len().max(index + 1), Vec::new);
+            members[index].push(node);
             pool_of.push(index);
         }
+        let pools = members.iter().map(|members| pool(&members[0].host, members)).collect();
         let scheduler = Arc::new(Scheduler::new(&nodes));
         let facts = Facts::of(&nodes);
         Self {
             unlabelled: (0..nodes.len()).filter(|index| nodes[*index].is_unlabelled()).collect(),
             nodes,
             pool_of,
-            pools: pools.into_iter().map(Arc::new).collect(),
+            pools,
+            parts: Arc::default(),
             scheduler,
             facts,
+            is_stand_in: false,
             passed_over: Vec::new(),
         }
     }
@@ -70,9 +74,9 @@ impl Fleet {
         Self::new(hosts.into_iter().map(Node::from_host).collect())
     }
 
-    /// Stands in for a cluster of which nothing is known.
-    pub(crate) fn of_usual_hosts() -> Self {
-        Self { facts: Facts::of(&[]), ..Self::of_hosts(usual::hosts()) }
+    /// Stands in for a cluster of which nothing is known: the usual Linux architectures, and Server 2019 and later.
+    pub fn of_usual_hosts() -> Self {
+        Self { facts: Facts::of(&[]), is_stand_in: true, ..Self::of_hosts(usual::hosts()) }
     }
 
     /// A fleet of `hosts` and listed nodes, with a runtime and an isolation that were chosen for all of them.
@@ -108,18 +112,23 @@ impl Fleet {
 
     /// Where the scheduler may put a pod.
     pub(crate) fn landing(&self, placement: &Placement) -> Landing<'_> {
-        self.by_pool(self.scheduler.admitting(&self.nodes, placement))
+        self.by_pool(self.scheduler.admitting(&self.nodes, placement, Grain::Pool))
     }
 
     /// The same, unless taints alone keep the pod off every node. Another webhook may then add the toleration, as
     /// GKE's does, so it is the nodes that the pod selects.
     pub(crate) fn reach(&self, placement: &Placement) -> Landing<'_> {
-        self.by_pool(self.reached(placement))
+        self.by_pool(self.reached(placement, Grain::Pool))
     }
 
-    /// As [`Self::reach`], with one node for each mix of platform labels and taints in a pool.
+    /// As for a pod that can land on `node` alone.
+    pub(crate) fn landing_on<'a>(&self, node: &'a Node) -> Landing<'a> {
+        self.pools.iter().position(|pool| pool.host == node.host).map(|index| (index, vec![node])).into_iter().collect()
+    }
+
+    /// As [`Self::reach`], with one node for each mix of host, platform labels and taints.
     pub(crate) fn nodes_in_reach(&self, placement: &Placement) -> Vec<&Node> {
-        self.reached(placement).into_iter().map(|index| &self.nodes[index]).collect()
+        self.reached(placement, Grain::Kind).into_iter().map(|index| &self.nodes[index]).collect()
     }
 
     /// One node of each kind that the pod selects, whatever its taints.
@@ -127,17 +136,54 @@ impl Fleet {
         self.nodes_in_reach(&placement.despite_taints())
     }
 
-    fn reached(&self, placement: &Placement) -> Vec<usize> {
-        let admitting = self.scheduler.admitting(&self.nodes, placement);
+    /// One node of each kind and named pool, for each mix of the labels that `placement` looks at.
+    pub(crate) fn nodes_apart_for(&self, placement: &Placement) -> Vec<&Node> {
+        let samples = self.scheduler.samples(&self.nodes, (placement.keys(), Grain::Pool));
+        samples.iter().map(|index| &self.nodes[*index]).collect()
+    }
+
+    fn reached(&self, placement: &Placement, grain: Grain) -> Vec<usize> {
+        let admitting = self.scheduler.admitting(&self.nodes, placement, grain);
         if admitting.is_empty() {
-            self.scheduler.admitting(&self.nodes, &placement.despite_taints())
+            self.scheduler.admitting(&self.nodes, &placement.despite_taints(), grain)
         } else {
             admitting
         }
     }
 
     fn by_pool(&self, indexes: Vec<usize>) -> Landing<'_> {
-        indexes.into_iter().rev().map(|index| (self.pool_of[index], &self.nodes[index])).collect()
+        let mut landing = Landing::new();
+        for index in indexes {
+            landing.entry(self.pool_of[index]).or_default().push(&self.nodes[index]);
+        }
+        landing
+    }
+
+    /// The pool at `index`, cut down to the named pools that `nodes` are in.
+    pub(crate) fn part_of_pool(&self, index: usize, nodes: &[&Node]) -> Arc<Pool> {
+        let whole = &self.pools[index];
+        if whole.names.is_empty() {
+            return Arc::clone(whole);
+        }
+        let names: BTreeSet<Option<String>> = nodes.iter().map(|node| node.pool.clone()).collect();
+        let mut parts = self.parts.lock();
+        if parts.len() >= MAX_PARTS {
+            parts.clear();
+        }
+        let part = parts.entry((index, names)).or_insert_with_key(|(_, names)| {
+            let all = self.nodes.iter().zip(&self.pool_of).filter(|(_, own)| **own == index).map(|(node, _)| node);
+            pool(&whole.host, &Vec::from_iter(all.filter(|node| names.contains(&node.pool))))
+        });
+        Arc::clone(part)
+    }
+
+    /// Each named pool by itself, and the nodes of each platform that are in none.
+    pub fn named_pools(&self) -> Vec<Arc<Pool>> {
+        let mut members: BTreeMap<_, Vec<&Node>> = BTreeMap::new();
+        for (node, index) in self.nodes.iter().zip(&self.pool_of) {
+            members.entry((&node.pool, *index)).or_default().push(node);
+        }
+        members.values().map(|members| pool(&members[0].host, members)).collect()
     }
 
     pub(crate) fn unlabelled_nodes(&self) -> impl Iterator<Item = &Node> {
@@ -169,16 +215,8 @@ impl Fleet {
         nodes.filter_map(|node| Some((node.host.as_ref().ok()?, &node.images[..])))
     }
 
-    /// The fleet after every node on the first Windows release of a pair has moved to the second.
-    /// Labels that name the release move with it.
-    pub fn upgraded(&self, moves: &[(Host, Host)]) -> Self {
-        let mut nodes = self.nodes.clone();
-        for node in &mut nodes {
-            let Some(build) = node.windows_build() else { continue };
-            if let Some((_, target)) = moves.iter().find(|(from, _)| from.windows_build() == Some(build)) {
-                node.upgrade_to(target);
-            }
-        }
+    /// The same fleet with other nodes.
+    pub(super) fn with_nodes(&self, nodes: Vec<Node>) -> Self {
         Self { passed_over: self.passed_over.clone(), ..Self::new(nodes) }
     }
 
@@ -186,6 +224,20 @@ impl Fleet {
     pub(crate) fn note_passed_over(&self, outcomes: &mut [Outcome]) {
         let Some(first) = outcomes.first_mut().filter(|_| !self.passed_over.is_empty()) else { return };
         let why = format!("the node list also holds objects that are no nodes: {}", self.passed_over.join(", "));
-        first.remark(Finding::not_judged(&why, "list only Nodes there, and give any other host with --host"));
+        first.remark(Finding::not_judged(&why, "list only Nodes and pools there, and give any other host with --host"));
     }
+}
+
+/// All of `nodes` are like `host`.
+fn pool(host: &Result<Host, String>, nodes: &[&Node]) -> Arc<Pool> {
+    let kubelets = BTreeSet::from_iter(nodes.iter().map(|node| node.has_old_kubelet));
+    Arc::new(Pool {
+        host: host.clone(),
+        nodes: nodes.iter().map(|node| node.name.clone()).filter(|name| !name.is_empty()).collect(),
+        names: Vec::from_iter(BTreeSet::from_iter(nodes.iter().filter_map(|node| node.pool.clone()))),
+        has_unnamed: nodes.iter().any(|node| node.pool.is_none()),
+        is_planned: nodes.iter().any(|node| node.is_planned),
+        has_old_kubelets: kubelets.first().copied().flatten().filter(|_| kubelets.len() == 1),
+        assumptions: nodes.iter().flat_map(|node| &node.assumptions).cloned().collect(),
+    })
 }

@@ -1,4 +1,6 @@
-//! The node labels that say what a node runs.
+//! The node labels that say what a node runs, and which pool it is in.
+
+use std::collections::BTreeMap;
 
 use crate::host::{Host, RELEASES};
 
@@ -12,6 +14,40 @@ const BETA_ARCH_LABEL: &str = "beta.kubernetes.io/arch";
 pub(super) const PLATFORM_LABELS: [&str; 3] = [OS_LABEL, ARCH_LABEL, BUILD_LABEL];
 /// No label, but a field that affinity can match in the same way.
 pub(crate) const NAME_FIELD: &str = "metadata.name";
+
+pub(super) const KARPENTER_POOL: &str = "karpenter.sh/nodepool";
+pub(super) const AKS_POOL: [&str; 2] = ["kubernetes.azure.com/agentpool", "agentpool"];
+pub(super) const EKS_POOL: &str = "eks.amazonaws.com/nodegroup";
+pub(super) const GKE_POOL: &str = "cloud.google.com/gke-nodepool";
+/// Karpenter's come first, since its nodes may carry the cloud's label too.
+pub(super) const POOL_LABELS: [&str; 7] = [
+    KARPENTER_POOL,
+    "karpenter.sh/provisioner-name",
+    AKS_POOL[0],
+    AKS_POOL[1],
+    EKS_POOL,
+    "alpha.eksctl.io/nodegroup-name",
+    GKE_POOL,
+];
+
+/// What its cloud calls the pool of a node with these labels.
+pub(super) fn pool_name(labels: &BTreeMap<String, String>) -> Option<String> {
+    POOL_LABELS.iter().filter_map(|key| labels.get(*key)).find(|name| !name.is_empty()).cloned()
+}
+
+/// Whether a new node gets this label from its cloud, with a value that its pool's description need not state.
+pub(super) fn is_set_by_cloud(key: &str) -> bool {
+    let domains = [
+        "topology.",
+        "failure-domain.",
+        "karpenter.",
+        "kubernetes.azure.com/",
+        "eks.amazonaws.com/",
+        "cloud.google.com/",
+    ];
+    let is_of_cloud = domains.iter().any(|domain| key.starts_with(domain)) || key.ends_with("/instance-type");
+    is_of_cloud && !POOL_LABELS.contains(&key)
+}
 
 /// What the kubelet sets on a node like `host`.
 pub(super) fn platform_labels(host: &Host) -> Vec<(&'static str, String)> {
@@ -38,7 +74,7 @@ pub(super) fn names_a_pool(key: &str) -> bool {
 
 /// Whether a label is about the node's system, as the clouds' `os-sku`, `node-image-version` and
 /// `gke-windows-os-version` are. The name of a pool or a machine may hold a year too, and says nothing of it.
-fn is_about_the_system(key: &str) -> bool {
+pub(super) fn is_about_the_system(key: &str) -> bool {
     let name = key.rsplit('/').next().unwrap_or(key).to_ascii_lowercase();
     let is_about_it = |word: &str| {
         matches!(word, "sku" | "ossku" | "osversion" | "os" | "windows" | "build" | "release" | "image" | "ami")

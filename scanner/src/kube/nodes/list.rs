@@ -1,9 +1,10 @@
-//! Saved output of `kubectl get nodes`.
+//! Saved output of `kubectl get nodes`, and of the commands that list pools.
 
 use std::collections::BTreeMap;
 
 use serde_json::Value;
 
+use super::declared::DeclaredPools;
 use super::table;
 use crate::kube::Node;
 use crate::text::excerpt;
@@ -22,19 +23,24 @@ pub struct NodeList {
 }
 
 impl NodeList {
-    /// Reads the output of `kubectl get nodes` with `-o json`, `-o yaml` or `-o wide`.
+    /// Reads the output of `kubectl get nodes` with `-o json`, `-o yaml` or `-o wide`. A Karpenter NodePool, or a
+    /// pool as the command of AKS, EKS or GKE describes it, gives a node that stands for those that it may get.
     pub fn parse(bytes: &[u8]) -> Result<Self, Error> {
         let text = objects::text_of(bytes)?;
         let mut list = Self::default();
         match table::parse(&text, limits::NODES + 1) {
             Some(nodes) => list.nodes = nodes.map_err(|error| error.with_help(HELP))?,
             None => {
+                let mut pools = DeclaredPools::default();
                 for object in objects::parse(&text)? {
-                    list.add(&object);
-                    if list.nodes.len() > limits::NODES {
+                    if !pools.add(&object) {
+                        list.add(&object);
+                    }
+                    if list.nodes.len() + pools.len() > limits::NODES {
                         break;
                     }
                 }
+                list.nodes.extend(pools.into_nodes());
             }
         }
         if list.nodes.len() > limits::NODES {
@@ -45,6 +51,14 @@ impl NodeList {
             return Err(Error::invalid("it lists no nodes").with_help(HELP));
         }
         Ok(list)
+    }
+
+    /// Adds all that `other` has.
+    pub fn extend(&mut self, other: Self) {
+        self.nodes.extend(other.nodes);
+        for (kind, count) in other.others {
+            *self.others.entry(kind).or_default() += count;
+        }
     }
 
     fn add(&mut self, object: &Value) {

@@ -6,6 +6,7 @@ use std::net::IpAddr;
 use serde_json::Value;
 
 use super::labels::{ARCH_LABEL, BETA_OS_LABEL, BUILD_LABEL, NAME_FIELD, OS_LABEL};
+use super::requirement::Term;
 use super::taint::Taint;
 use super::{labels, resources};
 use crate::host::{Cpu, Host, Isolation, System, WindowsVersion};
@@ -50,6 +51,8 @@ pub struct Node {
     pub name: String,
     /// What it runs, or why that is not known.
     pub host: Result<Host, String>,
+    /// What its cloud calls its pool.
+    pub pool: Option<String>,
     /// The addresses that it pulls from.
     pub addresses: Vec<IpAddr>,
     /// It is known even where the host is not.
@@ -57,6 +60,10 @@ pub struct Node {
     pub(crate) labels: BTreeMap<String, String>,
     /// False for a node from a table or from `--host`, which may have any label beyond the platform's.
     pub(super) has_all_labels: bool,
+    /// For one that stands for a pool's future nodes: what the labels will meet that are chosen as each is made.
+    pub(super) choices: Option<Term>,
+    /// It comes only with a planned change.
+    pub(crate) is_planned: bool,
     pub(crate) taints: Vec<Taint>,
     /// Its extended resources, if they are known.
     pub(super) resources: Option<BTreeSet<String>>,
@@ -104,7 +111,10 @@ impl Node {
             labels: labels::platform_labels(&host).into_iter().map(|(key, value)| (key.to_owned(), value)).collect(),
             host: Ok(host),
             addresses: Vec::new(),
+            pool: None,
             has_all_labels: false,
+            choices: None,
+            is_planned: false,
             taints: Vec::new(),
             resources: None,
             is_on_eks: false,
@@ -141,8 +151,11 @@ impl Node {
             os,
             host,
             addresses: Vec::new(),
+            pool: labels::pool_name(&labels),
             labels,
             has_all_labels,
+            choices: None,
+            is_planned: false,
             taints: Vec::new(),
             resources: None,
             is_on_eks: false,
@@ -184,8 +197,23 @@ impl Node {
         self.os == "windows"
     }
 
+    /// Whether it is from [`Self::at_zero`].
     pub(crate) fn is_at_zero(&self) -> bool {
-        self.name.is_empty() && self.has_all_labels
+        self.name.is_empty() && self.pool.is_none() && self.has_all_labels
+    }
+
+    /// Whether it is from [`Self::from_host`].
+    pub(super) fn is_any_machine(&self) -> bool {
+        self.name.is_empty() && self.pool.is_none() && !self.has_all_labels
+    }
+
+    /// Such as `pool win19`, or its platform if the pool has no name.
+    pub(crate) fn place(&self) -> String {
+        match (&self.pool, &self.host) {
+            (Some(name), _) => format!("pool {}", excerpt(name, 100)),
+            (None, Ok(host)) => host.name(),
+            (None, Err(_)) => format!("node {}", excerpt(&self.name, 100)),
+        }
     }
 
     pub(crate) fn label(&self, key: &str) -> Option<&str> {
@@ -203,7 +231,7 @@ impl Node {
         self.host.as_ref().ok().filter(|_| self.label(ARCH_LABEL).is_some() || self.assumptions.is_empty())
     }
 
-    pub(super) fn may_offer(&self, resource: &str) -> bool {
+    pub(crate) fn may_offer(&self, resource: &str) -> bool {
         match &self.resources {
             Some(offered) => offered.contains(resource),
             None if resource == resources::ADDRESS => self.is_windows(),
@@ -221,20 +249,23 @@ impl Node {
         self.labels.iter().map(|(key, value)| (key.as_str(), value.as_str())).chain([(NAME_FIELD, self.name.as_str())])
     }
 
-    /// Moves a Windows node to the release of `target`, with the labels that name its release.
-    pub(super) fn upgrade_to(&mut self, target: &Host) {
-        let Ok(host) = &mut self.host else { return };
-        let (System::Windows(own), Some(new)) = (&mut host.system, target.windows()) else { return };
-        for (key, value) in &mut self.labels {
-            *value = labels::after_upgrade(key, value, own.version.build, new.version.build);
+    /// Gives it the platform of `target`, with the labels that name its release. What `target` leaves open stays.
+    pub(super) fn move_to(&mut self, target: &Host) {
+        let mut host = target.clone();
+        if let Ok(old) = &self.host {
+            host.runtime = host.runtime.or(old.runtime);
+            if let (Some(old), System::Windows(new)) = (old.windows(), &mut host.system) {
+                new.chosen_isolation = new.chosen_isolation.or(old.chosen_isolation);
+                for (key, value) in &mut self.labels {
+                    *value = labels::after_upgrade(key, value, old.version.build, new.version.build);
+                }
+            }
         }
+        self.labels.extend(labels::platform_labels(&host).into_iter().map(|(key, value)| (key.to_owned(), value)));
+        self.host = Ok(host);
         // The new nodes hold other images.
-        self.images.clear();
-        own.version = new.version;
-        own.edition = new.edition;
-        own.chosen_isolation = new.chosen_isolation.or(own.chosen_isolation);
-        host.runtime = target.runtime.or(host.runtime);
-        self.labels.extend(labels::platform_labels(host).into_iter().map(|(key, value)| (key.to_owned(), value)));
+        self.images = Vec::new();
+        self.is_planned = true;
     }
 }
 

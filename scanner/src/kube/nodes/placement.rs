@@ -4,90 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::labels::{BUILD_LABEL, NAME_FIELD, OS_LABEL, PLATFORM_LABELS};
+use super::labels::{NAME_FIELD, OS_LABEL};
+use super::requirement::{Requirement, Term};
 use super::taint::{Taint, Toleration};
 use super::{labels, resources};
 use crate::kube::Node;
-use crate::yaml::{items, scalar, string_map};
-
-/// One condition on a node's label or name.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Requirement {
-    pub(crate) key: String,
-    pub(crate) operator: String,
-    pub(crate) values: Vec<String>,
-}
-
-/// Requirements that must all hold.
-pub(crate) type Term = Vec<Requirement>;
-
-impl Requirement {
-    pub(crate) fn new(key: &str, operator: &str, values: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self { key: key.into(), operator: operator.into(), values: values.into_iter().map(Into::into).collect() }
-    }
-
-    pub(crate) fn of(object: &Value) -> Self {
-        Self::new(&scalar(&object["key"]), &scalar(&object["operator"]), items(&object["values"]).iter().map(scalar))
-    }
-
-    /// The one value that it allows, if it is like an entry of a nodeSelector.
-    pub(crate) fn only_value(&self) -> Option<&str> {
-        match &self.values[..] {
-            [value] if self.operator == "In" => Some(value),
-            _ => None,
-        }
-    }
-
-    pub(super) fn holds_on(&self, node: &Node) -> bool {
-        let value = self.value_on(node);
-        // The build label is known even where the others are not: a node without it is no Windows node.
-        if value.is_none() && !node.has_all_labels && self.key != BUILD_LABEL {
-            return self.may_hold_on(node);
-        }
-        self.holds_for(value)
-    }
-
-    /// The kubelet still sets the old beta labels too.
-    fn label(&self) -> &str {
-        self.key.strip_prefix("beta.").unwrap_or(&self.key)
-    }
-
-    fn is_on_platform(&self) -> bool {
-        PLATFORM_LABELS.contains(&self.label())
-    }
-
-    fn holds_for(&self, value: Option<&String>) -> bool {
-        let is_listed = value.is_some_and(|value| self.values.contains(value));
-        let number = |text: Option<&String>| text?.parse::<i64>().ok();
-        let numbers = number(value).zip(number(self.values.first()));
-        match self.operator.as_str() {
-            "In" => is_listed,
-            "NotIn" => !is_listed,
-            "Exists" => value.is_some(),
-            "DoesNotExist" => value.is_none(),
-            "Gt" => numbers.is_some_and(|(value, bound)| value > bound),
-            "Lt" => numbers.is_some_and(|(value, bound)| value < bound),
-            _ => false,
-        }
-    }
-
-    fn value_on<'a>(&self, node: &'a Node) -> Option<&'a String> {
-        if self.key == NAME_FIELD {
-            return if node.name.is_empty() { None } else { Some(&node.name) };
-        }
-        node.labels.get(&self.key)
-    }
-
-    /// For a node whose value of this label is not known. It may be any, unless it would name another Windows release.
-    fn may_hold_on(&self, node: &Node) -> bool {
-        let mut builds = self.values.iter().map(|value| labels::named_build(&self.key, value));
-        match self.operator.as_str() {
-            "In" => builds.any(|build| build.is_none() || build == node.windows_build()),
-            "NotIn" => builds.all(|build| build.is_none() || build != node.windows_build()),
-            _ => true,
-        }
-    }
-}
+use crate::yaml::{items, string_map};
 
 /// A pod's constraints on where it runs.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -148,6 +70,11 @@ impl Placement {
         Self { tolerations: vec![Toleration::of_any_taint()], ..self.clone() }
     }
 
+    /// Its selector and each part of its affinity.
+    pub(crate) fn requirements(&self) -> impl Iterator<Item = &Requirement> {
+        self.selector.iter().chain(self.affinity.iter().flatten())
+    }
+
     /// All but the `nodeName`, to compare pods by.
     pub(crate) fn unbound(&self) -> Unbound<'_> {
         Unbound(&self.selector, &self.affinity, &self.tolerations, &self.resources)
@@ -163,7 +90,7 @@ impl Placement {
 
     pub(crate) fn admits(&self, node: &Node) -> bool {
         if let Some(name) = &self.node_name {
-            return node.name == *name || (node.name.is_empty() && !node.is_at_zero());
+            return node.name == *name || node.is_any_machine();
         }
         self.holds(|requirement| requirement.holds_on(node))
             && self.untolerated(node).is_none()
@@ -207,19 +134,18 @@ impl Placement {
 
     /// Whether the `nodeSelector` names an OS.
     pub(crate) fn selects_os(&self) -> bool {
-        self.selector.iter().any(|requirement| requirement.label() == OS_LABEL)
+        self.selector.iter().any(Requirement::is_on_os)
     }
 
     /// The values that these constraints name for one label.
     pub(crate) fn values_of<'a>(&'a self, label: &'a str) -> impl Iterator<Item = &'a str> {
-        let on_label =
-            self.selector.iter().chain(self.affinity.iter().flatten()).filter(move |part| part.label() == label);
+        let on_label = self.requirements().filter(move |part| part.label() == label);
         on_label.flat_map(|part| part.values.iter().map(String::as_str))
     }
 
     /// The labels that these constraints look at.
     pub(crate) fn keys(&self) -> BTreeSet<String> {
-        self.selector.iter().chain(self.affinity.iter().flatten()).map(|requirement| requirement.key.clone()).collect()
+        self.requirements().map(|requirement| requirement.key.clone()).collect()
     }
 
     /// Labels that every admitted node has, each with its one allowed value. The node's name counts as one.

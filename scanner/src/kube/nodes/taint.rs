@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::yaml::scalar;
 
@@ -45,9 +45,22 @@ pub(crate) struct Taint {
 impl Taint {
     /// `None` for a taint that marks a passing state, since the node or its replacement will take pods again.
     pub(crate) fn lasting(object: &Value) -> Option<Self> {
-        let taint =
-            Self { key: scalar(&object["key"]), value: scalar(&object["value"]), effect: scalar(&object["effect"]) };
-        if taint.effect == "PreferNoSchedule" || taint.is_passing() { None } else { Some(taint) }
+        // The clouds' own APIs spell the effects in capitals.
+        let effect = match scalar(&object["effect"]).as_str() {
+            "NO_SCHEDULE" => "NoSchedule".into(),
+            "NO_EXECUTE" => "NoExecute".into(),
+            "PreferNoSchedule" | "PREFER_NO_SCHEDULE" => return None,
+            other => other.to_owned(),
+        };
+        Some(Self { key: scalar(&object["key"]), value: scalar(&object["value"]), effect })
+            .filter(|it| !it.is_passing())
+    }
+
+    /// The same for `KEY=VALUE:EFFECT`.
+    pub(super) fn lasting_in_text(text: &str) -> Option<Self> {
+        let (pair, effect) = text.rsplit_once(':')?;
+        let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
+        Self::lasting(&json!({"key": key, "value": value, "effect": effect}))
     }
 
     pub(crate) fn is_about_os(&self) -> bool {
@@ -147,8 +160,6 @@ impl Toleration {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     #[test]

@@ -1,15 +1,14 @@
 //! A pod or a workload that is about to be created, and its patch.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::review::Reviewer;
 use super::{Intent, Review, Tolerations};
-use crate::kube::narrowing::Narrowing;
 use crate::kube::template::{self, field};
 use crate::kube::workloads::pod::Spec;
 use crate::kube::workloads::{Pod, shapes};
 use crate::kube::{Fleet, ImageKey, Images, Workloads};
-use crate::yaml::{at, scalar};
+use crate::yaml::scalar;
 
 /// An object with a pod in it.
 #[derive(Debug, Clone)]
@@ -48,10 +47,6 @@ impl Candidate {
         format!("{} {}", scalar(&self.object["kind"]), scalar(&self.object["metadata"]["name"]))
     }
 
-    pub(crate) fn names_its_node(&self) -> bool {
-        !scalar(&at(&self.object, self.path)["spec"]["nodeName"]).is_empty()
-    }
-
     /// The images that [`Self::review`] needs.
     pub fn images(&self) -> Vec<ImageKey> {
         self.reviewer.keys()
@@ -69,24 +64,5 @@ impl Candidate {
         template::add(&mut template["spec"], &review.narrowing);
         template::record(template, &review.narrowing);
         object
-    }
-
-    /// The same patch for Kustomize and `kubectl patch`, if it adds anything. It has no annotation: what is written
-    /// into a file is its author's choice from then on.
-    pub fn merge_patch(&self, review: &Review) -> Option<Value> {
-        // A selector that is there from the start is enough for EKS.
-        let narrowing = Narrowing { requests_address: false, ..review.narrowing.clone() };
-        if narrowing.is_empty() {
-            return None;
-        }
-        let mut patch = json!({"apiVersion": self.object["apiVersion"], "kind": self.object["kind"]});
-        for key in ["name", "namespace"] {
-            if let Some(value) = self.object["metadata"].get(key) {
-                *field(&mut patch, &["metadata", key]) = value.clone();
-            }
-        }
-        *field(field(&mut patch, self.path), &["spec"]) =
-            template::changed_fields(&at(&self.object, self.path)["spec"], &narrowing);
-        Some(patch)
     }
 }

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use crate::kube::Node;
 use crate::kube::nodes::labels::{ARCH_LABEL, BUILD_LABEL, OS_LABEL};
-use crate::kube::nodes::placement::{Requirement, Term};
+use crate::kube::nodes::requirement::{Requirement, Term};
 
 /// Nodes by what is wrong with them.
 #[derive(Default)]

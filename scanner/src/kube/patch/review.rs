@@ -1,15 +1,15 @@
 //! Where a pod should land, and what its author should hear. The webhook, patches and the audit's help all ask here.
 
 use super::plan::{Plan, Planner, Tolerations, lacks_address};
-use super::{Warning, one_line, warning};
+use super::{Edit, Warning, Way, warning};
 use crate::host::Host;
 use crate::kube::narrowing::Narrowing;
 use crate::kube::nodes::facts::Addresses;
 use crate::kube::nodes::placement::Placement;
 use crate::kube::workloads::Pod;
 use crate::kube::workloads::pod::Spec;
-use crate::kube::{Fleet, ImageKey, Images, PodSpec, Workloads};
-use crate::report::{Container, Remedy};
+use crate::kube::{Fleet, ImageKey, Images, Node, PodSpec, Workloads};
+use crate::report::Container;
 use crate::rules::{self, Image, Options, PodImages};
 use crate::{Error, ErrorKind};
 
@@ -89,6 +89,7 @@ pub(crate) struct Reviewer {
     pod: Pod,
     /// With its RuntimeClass's constraints.
     placement: Placement,
+    class: Placement,
     /// Of the images that are pulled.
     containers: Vec<ImageKey>,
     volumes: Vec<ImageKey>,
@@ -108,6 +109,7 @@ impl Reviewer {
         Self {
             pod: Pod::unnamed(&pod.workload.namespace, pod.spec.clone()),
             placement: context.placement(pod),
+            class: context.class_placement(pod),
             containers: keys(&pod.spec.containers),
             volumes: keys(&pod.spec.volumes),
             host_process: pod.spec.host_process,
@@ -149,7 +151,7 @@ impl Reviewer {
         let mut guarded = spec.containers.iter().zip(&spec.launches).filter(|(_, launch)| launch.must_not_be_root);
         guarded.find_map(|(container, launch)| {
             let &(name, image) = images.containers.iter().find(|(name, _)| *name == container.image)?;
-            let mut hosts = fleet.reach(placement).into_values().filter_map(|node| node.sure_host());
+            let mut hosts = fleet.nodes_in_reach(placement).into_iter().filter_map(|node| node.sure_host());
             hosts.find_map(|host| Some(warning::fails_on(host, (name, rules::refusal(image, launch, host)?), None)))
         })
     }
@@ -177,18 +179,76 @@ impl Reviewer {
         Review { prospect: Prospect::Runs, warning, narrowing }
     }
 
-    /// The patch of [`Self::review`] as advice, and the constraints that the pod has once it is followed. For a pod
-    /// that is on a node, that of one which is not.
-    pub(crate) fn remedy(&self, images: &Images, fleet: &Fleet) -> Option<(Remedy, Placement)> {
+    /// The patch of [`Self::review`] as an edit. For a pod that is on a node, that of one which is not.
+    pub(crate) fn narrowing_edit(&self, images: &Images, fleet: &Fleet) -> Option<Edit> {
         let (images, None) = self.pod_images(images) else { return None };
-        let mut own = self.placement.clone();
+        let mut own = self.pod.spec.placement.clone();
         own.node_name = None;
-        let Plan::Narrow(narrowing) = self.plan(&own, &images, fleet) else { return None };
-        let narrowing = Narrowing { requests_address: false, ..narrowing };
-        if narrowing.is_empty() {
+        let narrowing = self.narrowing_of(&own, &images, fleet).filter(|narrowing| !narrowing.is_empty())?;
+        Some(Edit { after: narrowing.applied_to(&own), before: own, tolerated: narrowing.tolerated, moves: false })
+    }
+
+    fn narrowing_of(&self, own: &Placement, images: &PodImages<'_>, fleet: &Fleet) -> Option<Narrowing> {
+        let Plan::Narrow(narrowing) = self.plan(&self.with_class(own), images, fleet) else { return None };
+        // A selector that is there from the start is enough for EKS.
+        Some(Narrowing { requests_address: false, ..narrowing })
+    }
+
+    fn with_class(&self, own: &Placement) -> Placement {
+        let mut placement = own.clone();
+        placement.merge(&self.class);
+        placement
+    }
+
+    /// The constraints that the pod has after `edit`.
+    pub(crate) fn placement_after(&self, edit: &Edit) -> Placement {
+        self.with_class(&edit.after)
+    }
+
+    /// Whether its images are not known to fail on `node`.
+    pub(crate) fn may_run_on(&self, images: &Images, node: &Node) -> bool {
+        node.sure_host().is_none_or(|host| self.pod_images(images).0.may_run_on(host))
+    }
+
+    /// The way to that one of `nodes` which asks the least of the pod's author.
+    pub(crate) fn best_way<'n>(&self, images: &Images, nodes: Vec<&'n Node>, keeps_old: bool) -> Option<Way<'n>> {
+        let ways = nodes.into_iter().map(|node| Way::to(node, &self.pod.spec.placement, &self.class, keeps_old));
+        ways.min_by_key(|way| {
+            (
+                !way.is_editable(),
+                way.deliberate,
+                !self.may_run_on(images, way.node),
+                !way.node.is_planned,
+                way.barriers.len(),
+            )
+        })
+    }
+
+    /// For a pod that is held to nodes where its images cannot run, as by a patch from before its tag moved on.
+    pub(crate) fn way_out<'n>(&self, images: &Images, fleet: &'n Fleet) -> Option<Way<'n>> {
+        let (known, None) = self.pod_images(images) else { return None };
+        let reached = fleet.nodes_in_reach(&self.placement);
+        if !reached.iter().all(|node| node.sure_host().is_some_and(|host| known.rule_out(host))) {
             return None;
         }
-        Some((one_line::remedy(&self.pod.spec.placement, &narrowing), narrowing.applied_to(&own)))
+        // It stays with an OS that it asks for, unless its images have nothing for that.
+        let keeps_os = reached.iter().any(|node| known.may_be_for(&node.os));
+        let mut nodes = fleet.nodes_apart_for(&self.placement);
+        nodes.retain(|node| !keeps_os || reached.iter().any(|own| own.os == node.os));
+        nodes.retain(|node| node.sure_host().is_some_and(|host| known.may_run_on(host)));
+        self.best_way(images, nodes, false).filter(|way| way.is_editable() && way.deliberate == 0)
+    }
+
+    /// Lets the pod take `way`, and keeps it off any wrong nodes that this opens.
+    pub(crate) fn edit_for(&self, way: &Way<'_>, images: &Images, fleet: &Fleet) -> Edit {
+        let narrowing = self.narrowing_of(&way.opened, &self.pod_images(images).0, fleet);
+        let narrowing = narrowing.filter(|_| self.may_run_on(images, way.node)).unwrap_or_default();
+        Edit {
+            before: self.pod.spec.placement.clone(),
+            after: narrowing.applied_to(&way.opened),
+            tolerated: [&way.tolerated[..], &narrowing.tolerated].concat(),
+            moves: true,
+        }
     }
 
     fn plan(&self, own: &Placement, images: &PodImages<'_>, fleet: &Fleet) -> Plan {
@@ -258,7 +318,7 @@ impl Reviewer {
         if let Some(host) = failing_host(&self.placement, images, fleet) {
             return Some(warning::fails_on(host, images.first_fault(host)?, Some(&remedy)));
         }
-        let reaches_windows = fleet.reach(&self.placement).values().any(|node| node.is_windows());
+        let reaches_windows = fleet.nodes_in_reach(&self.placement).iter().any(|node| node.is_windows());
         (reaches_windows && lacks_address(&self.pod.spec, &self.placement, fleet)).then(|| warning::no_address(&remedy))
     }
 }
@@ -271,5 +331,9 @@ fn trouble_after(placement: &Placement, images: &PodImages<'_>, fleet: &Fleet) -
 
 /// The host of a node that `placement` reaches, and where the images are known not to run.
 fn failing_host<'a>(placement: &Placement, images: &PodImages<'_>, fleet: &'a Fleet) -> Option<&'a Host> {
-    fleet.reach(placement).into_values().filter_map(|node| node.sure_host()).find(|host| !images.may_run_on(host))
+    fleet
+        .nodes_in_reach(placement)
+        .into_iter()
+        .filter_map(|node| node.sure_host())
+        .find(|host| !images.may_run_on(host))
 }

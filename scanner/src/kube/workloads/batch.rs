@@ -11,28 +11,16 @@ use indexmap::IndexMap;
 use serde_json::Value;
 
 use super::member::{PodSpec, Role, SharedSpecs, Standing};
-use super::object::{ObjectName, has_skip_label, is_retired};
+use super::object::{ObjectName, has_skip_label, is_retired, labels_of};
 use super::pod::{Replicas, Spec, pull_secrets};
-use super::{Pod, shapes};
+use super::target::Target;
+use super::{Pod, argo, shapes, unrendered};
 use crate::Error;
 use crate::kube::nodes::placement::Placement;
-use crate::report::{Container, Workload};
-use crate::yaml::{at, items, scalar};
+use crate::report::{Container, Labels, Workload};
+use crate::yaml::{at, scalar};
 
-const RENDER_KUSTOMIZE: &str = "check what it renders: `kustomize build DIR | imgcompat check -f -`";
-/// The fields of a Kustomization that can change a pod's images or placement, or bring in more pods.
-const KUSTOMIZE_CHANGES: [&str; 10] = [
-    "images",
-    "patches",
-    "patchesStrategicMerge",
-    "patchesJson6902",
-    "replacements",
-    "transformers",
-    "generators",
-    "components",
-    "bases",
-    "helmCharts",
-];
+const RENDER_TEMPLATE: &str = "render it, as `helm template` does, or audit the running pods with --cluster";
 
 #[derive(Debug, Clone)]
 pub(crate) struct RuntimeClass {
@@ -46,13 +34,18 @@ pub(crate) struct PassedOver {
     pub(crate) workload: Arc<Workload>,
     pub(crate) image: Container,
     pub(crate) why: String,
-    pub(crate) help: &'static str,
+    pub(crate) help: String,
 }
 
 impl PassedOver {
-    pub(crate) fn file(name: &str, why: &str, help: &'static str) -> Self {
+    pub(crate) fn file(name: &str, why: &str, help: &str) -> Self {
         let workload = Workload::of_file(Workload::FILE, name, name).into();
-        Self { workload, image: Container::default(), why: why.into(), help }
+        Self { workload, image: Container::default(), why: why.into(), help: help.into() }
+    }
+
+    /// Whether it is a whole file or kind, which may hold workloads with any labels.
+    pub(crate) fn is_file(&self) -> bool {
+        self.workload.kind == Workload::FILE || self.workload.name == "*"
     }
 }
 
@@ -62,7 +55,20 @@ pub(super) struct Contents {
     pub(crate) passed_over: Vec<PassedOver>,
     pub(crate) runtime_classes: Vec<(String, RuntimeClass)>,
     pub(super) accounts: Vec<((String, String), Vec<String>)>,
-    pub(super) skipped_namespaces: Vec<String>,
+    pub(super) namespaces: Vec<(String, Labels)>,
+}
+
+/// What is kept of an object that people edit, beside its pods.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub(super) struct Top {
+    pub(super) labels: Labels,
+    pub(super) target: Option<Arc<Target>>,
+}
+
+impl Top {
+    fn of(object: &Value) -> Self {
+        Self { labels: labels_of(object), target: Target::of(object).map(Arc::new) }
+    }
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -72,6 +78,8 @@ struct Entry {
     role: Role,
     spec: Arc<Spec>,
     first_line: u64,
+    /// Only for a pod with no controller. A dump may hold so many of those that a map of their names would count.
+    top: Option<Arc<Top>>,
 }
 
 #[derive(Default)]
@@ -81,6 +89,8 @@ pub(crate) struct Batch {
     entries: IndexMap<Entry, Replicas>,
     specs: SharedSpecs,
     controllers: HashMap<ObjectName, ObjectName>,
+    tops: HashMap<ObjectName, Arc<Top>>,
+    shared_tops: HashSet<Arc<Top>>,
     has_objects: bool,
     contents: Contents,
 }
@@ -104,9 +114,15 @@ impl Batch {
         } else if name.kind == "ServiceAccount" {
             self.contents.accounts.push(((name.namespace, name.name), pull_secrets(object)));
         } else if name.kind == "Namespace" {
-            self.contents.skipped_namespaces.extend(has_skip_label(object).then_some(name.name));
+            self.contents.namespaces.push((name.name, labels_of(object)));
+        } else if let Some((why, help)) = unrendered::of_gitops(&name, object) {
+            self.note_top(&name, object);
+            self.pass_over(&name, Container::default(), why.into(), &help);
         } else if self.is_kustomization(&name) {
-            self.add_kustomization(&name, object);
+            self.has_objects = true;
+            if let Some((why, help)) = unrendered::of_kustomization(object) {
+                self.pass_over(&name, Container::default(), why, help);
+            }
         } else if let Some(path) = shapes::built_in_path(object) {
             self.add_built_in(name, object, PodSpec::read(object, at(object, path)))?;
         } else {
@@ -123,7 +139,7 @@ impl Batch {
 
     /// Has the audit warn of something in a cluster that was not read, or gave nothing.
     #[cfg(feature = "cluster")]
-    pub(crate) fn pass_over_unread(&mut self, kind: &str, name: &str, why: String, help: &'static str) {
+    pub(crate) fn pass_over_unread(&mut self, kind: &str, name: &str, why: String, help: &str) {
         let name = ObjectName::new("", kind, name);
         self.pass_over(&name, Container::default(), why, help);
     }
@@ -135,32 +151,10 @@ impl Batch {
         name.kind == "Kustomization" || (is_its_file && matches!(name.kind.as_str(), "" | "Component"))
     }
 
-    fn add_kustomization(&mut self, name: &ObjectName, object: &Value) {
-        self.has_objects = true;
-        // Flux has the same fields under `spec`.
-        let fields = object.get("spec").unwrap_or(object);
-        let mut changes: Vec<&str> =
-            KUSTOMIZE_CHANGES.into_iter().filter(|key| !items(&fields[key]).is_empty()).collect();
-        let is_elsewhere =
-            |resource: &Value| ["..", ":", "//", "github.com/"].iter().any(|mark| scalar(resource).contains(mark));
-        if items(&fields["resources"]).iter().any(is_elsewhere) {
-            changes.push("resources");
-        }
-        if !changes.is_empty() {
-            let why = format!(
-                "Kustomize's {} were not applied, so other pods may run than were judged",
-                changes.join(" and ")
-            );
-            self.pass_over(name, Container::default(), why, RENDER_KUSTOMIZE);
-        }
-    }
-
     fn add_built_in(&mut self, name: ObjectName, object: &Value, member: PodSpec) -> Result<(), Error> {
         let controller = ObjectName::of_controller(object);
-        if let Some(controller) = &controller
-            && name.kind != "Pod"
-        {
-            self.controllers.insert(name.clone(), controller.clone());
+        if name.kind != "Pod" {
+            self.note_top(&name, object);
         }
         if is_retired(object) {
             if self.is_from_file() && controller.is_none() {
@@ -169,46 +163,99 @@ impl Batch {
             }
             return Ok(());
         }
+        if shapes::has_placeholder(object) {
+            self.pass_over(&name, Container::default(), "it is a template".into(), RENDER_TEMPLATE);
+            return Ok(());
+        }
         if member.spec.containers.iter().all(|container| container.image.is_empty()) {
             let error = Error::invalid(format!("{} {} has no container with an image", name.kind, name.name));
             return Err(error.with_help("check its indentation, and render patches first, as `kustomize build` does"));
         }
 
-        if let (Role::Pod, Some(controller)) = (member.role, &controller)
-            && let Some(deployment) = deployment_of(controller, object)
-        {
-            self.controllers.entry(controller.clone()).or_insert(deployment);
+        let mut top = None;
+        match (member.role, &controller) {
+            (Role::Pod, None) => top = Some(self.shared(Top::of(object))),
+            // Its controller may never come, and then the first pod speaks for it.
+            (Role::Pod, Some(controller)) if !self.tops.contains_key(controller) => {
+                self.set_top(controller, Top { labels: labels_of(object), target: None });
+                if let Some(deployment) = deployment_of(controller, object) {
+                    self.controllers.entry(controller.clone()).or_insert(deployment);
+                }
+            }
+            _ => {}
         }
-        self.add_entry(controller.unwrap_or(name), member);
+        self.add_entry(controller.unwrap_or(name), member, top);
         Ok(())
     }
 
+    fn note_top(&mut self, name: &ObjectName, object: &Value) {
+        self.controllers.extend(ObjectName::of_controller(object).map(|controller| (name.clone(), controller)));
+        self.set_top(name, Top::of(object));
+    }
+
+    pub(super) fn set_top(&mut self, name: &ObjectName, top: Top) {
+        let top = self.shared(top);
+        self.tops.insert(name.clone(), top);
+    }
+
+    fn shared(&mut self, top: Top) -> Arc<Top> {
+        let top = self.shared_tops.get(&top).cloned().unwrap_or_else(|| top.into());
+        self.shared_tops.insert(Arc::clone(&top));
+        top
+    }
+
     fn add_custom(&mut self, name: &ObjectName, object: &Value) {
+        const AUDIT_PODS: &str = "audit its pods with --cluster";
+        if is_retired(object) {
+            return self.note_top(name, object);
+        }
         let found = shapes::search(object);
-        self.has_objects |= !found.pod_specs.is_empty() || !found.loose_images.is_empty();
+        let names_images = !found.pod_specs.is_empty() || !found.loose_images.is_empty();
+        let hidden = match argo::workflow(object) {
+            Some(workflow) if workflow["podSpecPatch"].is_string() => Some("its podSpecPatch was not applied"),
+            Some(_) if !names_images && self.is_from_file() => Some("its pods are in templates elsewhere"),
+            None if !names_images && unrendered::has_signs_of_pods(object) => {
+                Some("its operator chooses the images of its pods")
+            }
+            _ => None,
+        };
+        if names_images || hidden.is_some() {
+            self.has_objects = true;
+            self.note_top(name, object);
+        }
+        if let Some(why) = hidden {
+            self.pass_over(name, Container::default(), why.into(), AUDIT_PODS);
+        }
         let opts_out = shapes::template_of(object).is_some_and(has_skip_label);
         for spec in found.pod_specs {
-            let mut spec = Spec::of(spec);
-            spec.opts_out = opts_out;
-            self.add_entry(name.clone(), PodSpec::of_template(spec));
+            self.add_entry(name.clone(), PodSpec::of_template(Spec { opts_out, ..Spec::of(&spec) }), None);
         }
         for image in found.loose_images {
             let why = "this image is named outside a pod template, so nothing tells where it runs";
-            self.pass_over(name, image, why.into(), "check it by its name, or audit its pods with --cluster");
+            self.pass_over(name, image, why.into(), &format!("check it by its name, or {AUDIT_PODS}"));
         }
     }
 
-    pub(super) fn add_entry(&mut self, owner: ObjectName, mut member: PodSpec) {
+    pub(super) fn add_entry(&mut self, owner: ObjectName, mut member: PodSpec, top: Option<Arc<Top>>) {
         let spec = Arc::make_mut(&mut member.spec);
+        // The launches are in the order of the containers.
+        let mut are_filled = spec.containers.iter().map(|container| !container.is_unfilled());
+        spec.launches.retain(|_| are_filled.next() == Some(true));
         for list in [&mut spec.containers, &mut spec.volumes] {
-            for container in list.extract_if(.., |container| container.image.is_empty()) {
-                let help = "fill it in, or audit the running pods with --cluster";
-                self.pass_over(&owner, container, "it names no image".into(), help);
+            for container in list.extract_if(.., |container| container.is_unfilled()) {
+                let (why, help) = match container.image.as_str() {
+                    "" => ("it names no image", "fill it in, or audit the running pods with --cluster"),
+                    _ => ("its image is a template", RENDER_TEMPLATE),
+                };
+                self.pass_over(&owner, container, why.into(), help);
             }
+        }
+        if spec.containers.is_empty() {
+            return;
         }
         let first_line = spec.take_first_line();
         let PodSpec { role, spec, standing } = self.specs.share(member);
-        let replicas = self.entries.entry(Entry { owner, role, spec, first_line }).or_default();
+        let replicas = self.entries.entry(Entry { owner, role, spec, first_line, top }).or_default();
         match standing {
             Standing::Bound(node) => replicas.nodes.push(node),
             Standing::Narrowed(added) if !replicas.narrowings.contains(&added) => replicas.narrowings.push(*added),
@@ -216,20 +263,21 @@ impl Batch {
         }
     }
 
-    fn pass_over(&mut self, name: &ObjectName, image: Container, why: String, help: &'static str) {
-        let workload = self.workload(name.clone(), &Spec::default());
-        self.contents.passed_over.push(PassedOver { workload, image, why, help });
+    fn pass_over(&mut self, name: &ObjectName, image: Container, why: String, help: &str) {
+        let labels = self.tops.get(name).map(|top| top.labels.clone()).unwrap_or_default();
+        let workload = self.workload(name.clone(), labels, &Spec::default());
+        self.contents.passed_over.push(PassedOver { workload, image, why, help: help.into() });
     }
 
-    fn workload(&self, ObjectName { namespace, kind, name }: ObjectName, spec: &Spec) -> Arc<Workload> {
-        let file = self.file.clone();
-        Arc::new(match &file {
+    fn workload(&self, ObjectName { namespace, kind, name }: ObjectName, labels: Labels, spec: &Spec) -> Arc<Workload> {
+        let (kind, name) = match &self.file {
             // A Compose file, for one, has neither kind nor name.
             Some(path) if kind.is_empty() || (name.is_empty() && spec.containers.is_empty()) => {
-                Workload { kind: Workload::FILE.into(), namespace, name: path.clone(), file }
+                (Workload::FILE.into(), path.clone())
             }
-            _ => Workload { kind, namespace, name, file },
-        })
+            _ => (kind, name),
+        };
+        Arc::new(Workload { kind, namespace, name, file: self.file.clone(), labels, group: None })
     }
 
     pub(super) fn finish(mut self) -> Contents {
@@ -244,6 +292,9 @@ impl Batch {
         let mut entries: Vec<(Entry, Replicas)> = std::mem::take(&mut self.entries).into_iter().collect();
         for (entry, _) in &mut entries {
             if let Some(top) = entry.owner.with_owners(|name| self.controllers.get(name)).last() {
+                if let (None, Some(own)) = (self.tops.get(top), self.tops.get(&entry.owner)) {
+                    self.tops.insert(top.clone(), Top { labels: own.labels.clone(), target: None }.into());
+                }
                 entry.owner = top.clone();
             }
         }
@@ -252,8 +303,11 @@ impl Batch {
         let covered = covered_templates(&entries);
         for ((entry, replicas), is_covered) in entries.into_iter().zip(covered) {
             if !is_covered {
-                let workload = self.workload(entry.owner, &entry.spec);
-                self.contents.pods.push(Pod { workload, spec: entry.spec, first_line: entry.first_line, replicas });
+                let Entry { owner, role, spec, first_line, top } = entry;
+                let top = top.as_ref().or(self.tops.get(&owner));
+                let Top { labels, target } = top.map(|top| Top::clone(top)).unwrap_or_default();
+                let (workload, is_template) = (self.workload(owner, labels, &spec), role != Role::Pod);
+                self.contents.pods.push(Pod { workload, spec, first_line, replicas, is_template, target });
             }
         }
         self.contents

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::object::{controller, has_skip_label};
+use super::object::{controller, has_skip_label, is_static};
 use super::pod::Spec;
-use super::shapes::template_of;
+use super::shapes::{self, template_of};
 use crate::kube::narrowing::Narrowing;
 use crate::kube::template;
 
@@ -49,6 +49,16 @@ impl PodSpec {
         Some(member)
     }
 
+    /// The same for an object that may make pods of several specs, as an Argo workflow does. Those whose images are
+    /// not known yet are left out.
+    pub fn all_of(object: &Value) -> Vec<Self> {
+        if let Some(only) = Self::of(object) {
+            return vec![only];
+        }
+        let specs = shapes::search(object).pod_specs.into_iter().map(|spec| Spec::of(&spec));
+        specs.filter(|spec| spec.images().all(|it| !it.is_unfilled())).map(Self::of_template).collect()
+    }
+
     /// `template` is the part of `object` that has the pod's `metadata` and `spec`.
     pub(super) fn read(object: &Value, template: &Value) -> Self {
         let added = template::recorded(template).filter(|added| !added.is_empty());
@@ -61,6 +71,7 @@ impl PodSpec {
             None => Spec::of(&template["spec"]),
         };
         spec.opts_out = has_skip_label(template);
+        spec.is_static = is_static(object);
 
         let role = role_of(object);
         let is_scheduled = spec.placement.node_name.is_some();

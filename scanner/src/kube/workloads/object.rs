@@ -2,7 +2,9 @@
 
 use serde_json::Value;
 
-use crate::yaml::{items, scalar};
+use super::shapes::template_of;
+use crate::report::Labels;
+use crate::yaml::{items, scalar, string_map};
 
 /// With the value `true`, it takes a pod or a namespace out of audits, and out of the webhook's hands.
 pub const SKIP_LABEL: &str = "imgcompat/skip";
@@ -65,6 +67,7 @@ pub fn is_retired(object: &Value) -> bool {
         // An earlier revision of a Deployment stays as a ReplicaSet with no replicas.
         Some("ReplicaSet") => object["spec"]["replicas"] == 0 && controller(object).is_some(),
         Some("Job") => items(&object["status"]["conditions"]).iter().any(is_final),
+        Some("Workflow") => matches!(object["status"]["phase"].as_str(), Some("Succeeded" | "Failed" | "Error")),
         _ => false,
     }
 }
@@ -72,4 +75,25 @@ pub fn is_retired(object: &Value) -> bool {
 /// Whether a pod, a pod template or a namespace has [`SKIP_LABEL`].
 pub fn has_skip_label(object: &Value) -> bool {
     scalar(&object["metadata"]["labels"][SKIP_LABEL]) == "true"
+}
+
+/// The labels of `object`, over those of its pod template.
+pub fn labels_of(object: &Value) -> Labels {
+    let metadata = &object["metadata"];
+    let mut labels =
+        template_of(object).map(|template| string_map(&template["metadata"]["labels"])).unwrap_or_default();
+    labels.extend(string_map(&metadata["labels"]));
+    for key in [Labels::RELEASE, Labels::APPLICATION] {
+        // Argo CD adds the object's own name after a colon.
+        let name = metadata["annotations"][key].as_str().and_then(|value| value.split(':').next());
+        labels.extend(name.map(|name| (key.to_owned(), name.to_owned())));
+    }
+    Labels::new(labels)
+}
+
+/// Whether a kubelet makes this pod from a file on its node.
+pub(super) fn is_static(pod: &Value) -> bool {
+    let metadata = &pod["metadata"];
+    metadata["annotations"]["kubernetes.io/config.mirror"].is_string()
+        || items(&metadata["ownerReferences"]).iter().any(|owner| owner["kind"] == "Node")
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::launch::{TokenOwner, launch};
+use super::target::Target;
 use crate::kube::narrowing::Narrowing;
 use crate::kube::nodes::placement::Placement;
 use crate::report::{Container, Workload};
@@ -25,6 +26,9 @@ pub(crate) struct Pod {
     /// What the lines in `spec` are counted from. With the file's own lines, no two specs would be the same.
     pub(crate) first_line: u64,
     pub(crate) replicas: Replicas,
+    /// Else it is what runs.
+    pub(crate) is_template: bool,
+    pub(crate) target: Option<Arc<Target>>,
 }
 
 /// What has become of the pods with one spec.
@@ -40,7 +44,11 @@ impl Pod {
     /// One that is about to be created, and has no name yet.
     pub(crate) fn unnamed(namespace: &str, spec: Arc<Spec>) -> Self {
         let workload = Workload { namespace: namespace.into(), ..Workload::default() }.into();
-        Self { workload, spec, first_line: 0, replicas: Replicas::default() }
+        Self { workload, spec, first_line: 0, replicas: Replicas::default(), is_template: false, target: None }
+    }
+
+    pub(crate) fn is_daemon_set(&self) -> bool {
+        self.workload.kind == "DaemonSet"
     }
 
     /// `general`, with what the spec says.
@@ -74,6 +82,8 @@ pub(crate) struct Spec {
     /// It has a `runAsUser`, and no options for Windows.
     pub(crate) has_linux_user: bool,
     pub(crate) opts_out: bool,
+    /// Its kubelet makes it from a file on the node.
+    pub(crate) is_static: bool,
     pub(crate) host_process: bool,
     pub(crate) host_network: bool,
     pub(crate) os: Option<String>,
@@ -113,6 +123,7 @@ impl Spec {
             shells: listed.iter().filter_map(|object| Some((container(object).image, posix_shell(object)?))).collect(),
             has_linux_user: has_in_context("runAsUser") && !has_in_context("windowsOptions"),
             opts_out: false,
+            is_static: false,
             // Kubernetes does not let a pod mix the two kinds.
             host_process: is_host_process(spec) || listed.iter().any(|object| is_host_process(object)),
             host_network: spec["hostNetwork"] == true,

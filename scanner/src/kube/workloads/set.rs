@@ -1,16 +1,16 @@
 //! Everything that an audit is given to judge.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 
 use indexmap::IndexSet;
 use serde_json::Value;
 
-use super::batch::{Batch, PassedOver, RuntimeClass};
+use super::batch::{Batch, PassedOver, RuntimeClass, Top};
 use super::pod::Spec;
-use super::{ImageKey, ObjectName, Pod, PodSpec};
+use super::{ImageKey, ObjectName, Pod, PodSpec, SKIP_LABEL};
 use crate::Error;
 use crate::kube::nodes::placement::Placement;
-use crate::report::Container;
+use crate::report::{Container, Labels, Workload};
 use crate::yaml::objects;
 
 /// Pods, the RuntimeClasses and ServiceAccounts that they may name, and an account of what cannot be judged.
@@ -22,23 +22,19 @@ pub struct Workloads {
     pub(crate) runtime_classes: HashMap<String, RuntimeClass>,
     /// The pull secrets of each ServiceAccount, by its namespace and name.
     accounts: HashMap<(String, String), Vec<String>>,
-    skipped_namespaces: HashSet<String>,
+    namespaces: HashMap<String, Labels>,
 }
+
+/// Workloads from files, as [`Checker::patch`](crate::Checker::patch) takes them.
+pub type Manifests = Workloads;
 
 impl Workloads {
     /// Adds what a YAML or JSON file holds. Pods are found by their shape, in objects of any kind. An image that is
     /// named outside a pod gets a `not-judged` warning in the audit.
     pub fn add_file(&mut self, name: &str, bytes: &[u8]) -> Result<(), Error> {
-        self.add_file_and(name, bytes, &mut drop)
-    }
-
-    /// Also hands each object to `keep`.
-    pub(crate) fn add_file_and(&mut self, name: &str, bytes: &[u8], keep: &mut dyn FnMut(Value)) -> Result<(), Error> {
         let mut batch = Batch::of_file(name);
-        let parsed = objects::parse(&objects::text_of(bytes)?)?;
-        for object in parsed {
+        for object in objects::parse(&objects::text_of(bytes)?)? {
             batch.add(&object)?;
-            keep(object);
         }
         self.add_batch(batch);
         Ok(())
@@ -56,10 +52,11 @@ impl Workloads {
     }
 
     /// Adds the workload `name` of a cluster, with the pods and the templates below it.
-    pub fn insert<'a>(&mut self, name: &ObjectName, members: impl IntoIterator<Item = &'a PodSpec>) {
+    pub fn insert<'a>(&mut self, name: &ObjectName, labels: Labels, members: impl IntoIterator<Item = &'a PodSpec>) {
         let mut batch = Batch::default();
+        batch.set_top(name, Top { labels, target: None });
         for member in members {
-            batch.add_entry(name.clone(), member.clone());
+            batch.add_entry(name.clone(), member.clone(), None);
         }
         self.add_batch(batch);
     }
@@ -80,18 +77,27 @@ impl Workloads {
     }
 
     pub(crate) fn opts_out(&self, pod: &Pod) -> bool {
-        pod.spec.opts_out || self.skipped_namespaces.contains(&pod.workload.namespace)
+        let of_namespace = self.namespaces.get(&pod.workload.namespace).and_then(|labels| labels.get(SKIP_LABEL));
+        pod.spec.opts_out || of_namespace == Some("true")
+    }
+
+    /// A workload's value of the label `key`, or else its namespace's. Four plain words need not be labels.
+    pub(crate) fn label<'a>(&'a self, workload: &'a Workload, key: &str) -> Option<&'a str> {
+        let mut sets = [&workload.labels].into_iter().chain(self.namespaces.get(&workload.namespace));
+        let found =
+            sets.find_map(|labels| labels.get(key).or_else(|| Some(labels.owners().find(|(word, _)| *word == key)?.1)));
+        found.or((key == "namespace" && !workload.namespace.is_empty()).then_some(&workload.namespace))
     }
 
     /// Has the audit warn that the file or folder `name` was not read.
-    pub fn pass_over_file(&mut self, name: &str, why: &str, help: &'static str) {
+    pub fn pass_over_file(&mut self, name: &str, why: &str, help: &str) {
         self.passed_over.push(PassedOver::file(name, why, help));
     }
 
     /// For each thing that cannot be judged: why not, and what to do about it.
-    pub fn reasons_passed_over(&self) -> impl Iterator<Item = (String, &'static str)> {
+    pub fn reasons_passed_over(&self) -> impl Iterator<Item = (String, &str)> {
         self.passed_over.iter().map(|PassedOver { workload, why, help, .. }| {
-            (format!("{}: {why}", workload.file.as_ref().unwrap_or(&workload.name)), *help)
+            (format!("{}: {why}", workload.file.as_ref().unwrap_or(&workload.name)), help.as_str())
         })
     }
 
@@ -101,7 +107,7 @@ impl Workloads {
         let contents = batch.finish();
         self.pods.extend(contents.pods);
         self.passed_over.extend(contents.passed_over);
-        self.skipped_namespaces.extend(contents.skipped_namespaces);
+        self.namespaces.extend(contents.namespaces);
         for (name, class) in contents.runtime_classes {
             if is_from_file || !self.runtime_classes.contains_key(&name) {
                 self.runtime_classes.insert(name, class);
@@ -134,10 +140,13 @@ impl Workloads {
     /// The pod's own constraints, and its RuntimeClass's.
     pub(crate) fn placement(&self, pod: &Pod) -> Placement {
         let mut placement = pod.spec.placement.clone();
-        if let Some(class) = pod.spec.runtime_class.as_ref().and_then(|name| self.runtime_classes.get(name)) {
-            placement.merge(&class.placement);
-        }
+        placement.merge(&self.class_placement(pod));
         placement
+    }
+
+    pub(crate) fn class_placement(&self, pod: &Pod) -> Placement {
+        let class = pod.spec.runtime_class.as_ref().and_then(|name| self.runtime_classes.get(name));
+        class.map(|class| class.placement.clone()).unwrap_or_default()
     }
 
     pub(crate) fn is_under_hyper_v(&self, pod: &Pod) -> bool {

@@ -1,7 +1,10 @@
 //! Finds the pods in an object of any kind by their shape, and the images that are named outside them.
 
+use std::borrow::Cow;
+
 use serde_json::Value;
 
+use super::argo;
 use crate::oci::Reference;
 use crate::report::Container;
 use crate::yaml::{IMAGE_LINE, at, items, scalar};
@@ -11,7 +14,7 @@ const CONTAINER_LISTS: [&str; 3] = ["initContainers", "containers", "ephemeralCo
 /// What an object holds.
 #[derive(Default)]
 pub(super) struct Found<'a> {
-    pub(super) pod_specs: Vec<&'a Value>,
+    pub(super) pod_specs: Vec<Cow<'a, Value>>,
     /// Images with no pod around them, so that nothing tells where they will run.
     pub(super) loose_images: Vec<Container>,
 }
@@ -36,7 +39,9 @@ pub(super) fn built_in_path(object: &Value) -> Option<&'static [&'static str]> {
 
 /// The same for any object that has a pod there. Many custom resources keep theirs as a Deployment does.
 pub(crate) fn template_path(object: &Value) -> Option<&'static [&'static str]> {
-    let path = built_in_path(object).unwrap_or(&["spec", "template"]);
+    let custom: &[&str] =
+        if object["kind"] == "ScaledJob" { &["spec", "jobTargetRef", "template"] } else { &["spec", "template"] };
+    let path = built_in_path(object).unwrap_or(custom);
     if items(&at(object, path)["spec"]["containers"]).is_empty() { None } else { Some(path) }
 }
 
@@ -45,9 +50,24 @@ pub fn template_of(object: &Value) -> Option<&Value> {
     Some(at(object, template_path(object)?))
 }
 
+/// Whether a built-in object has `{{ .Values.name }}` where its containers, tolerations or an image should be. YAML
+/// reads that as a map with one key and no value.
+pub(super) fn has_placeholder(object: &Value) -> bool {
+    let is_one = |value: &Value| {
+        value.as_object().is_some_and(|map| map.iter().any(|(key, value)| key != IMAGE_LINE && value.is_null()))
+    };
+    let spec = &at(object, built_in_path(object).unwrap_or_default())["spec"];
+    let images = CONTAINER_LISTS.iter().flat_map(|key| items(&spec[key])).map(|container| &container["image"]);
+    images.chain([&spec["containers"], &spec["tolerations"]]).any(is_one)
+}
+
 /// Searches a custom resource, or a document that is no Kubernetes object at all.
 pub(super) fn search(object: &Value) -> Found<'_> {
     let mut found = Found::default();
+    if let Some(workflow) = argo::workflow(object) {
+        found.pod_specs.extend(argo::pod_specs(workflow).into_iter().map(Cow::Owned));
+        return found;
+    }
     // What a Secret holds must not be printed, and a revision is a copy of a template that is no longer wanted.
     if !matches!(object["kind"].as_str(), Some("Secret" | "ControllerRevision")) {
         found.visit(object);
@@ -55,7 +75,7 @@ pub(super) fn search(object: &Value) -> Found<'_> {
     // Where a Deployment keeps its pod, no policy keeps patterns. So a malformed image there is a fault to report.
     let usual = &object["spec"]["template"]["spec"];
     if !is_pod_spec(usual) && items(&usual["containers"]).iter().any(|container| container["image"].is_string()) {
-        found.pod_specs.push(usual);
+        found.pod_specs.push(Cow::Borrowed(usual));
     }
     found
 }
@@ -70,7 +90,7 @@ impl<'a> Found<'a> {
         };
         let is_pod_spec = is_pod_spec(value);
         if is_pod_spec {
-            self.pod_specs.push(value);
+            self.pod_specs.push(Cow::Borrowed(value));
         }
         for (key, field) in fields {
             let is_of_the_pod = is_pod_spec && (CONTAINER_LISTS.contains(&key.as_str()) || key == "volumes");

@@ -30,7 +30,7 @@ struct Tally {
 
 impl ApiServer {
     /// Waits until the scheduler has decided on each pod of the namespace.
-    fn scheduled(&self, namespace: &str) -> HashMap<String, Value> {
+    pub(super) fn scheduled(&self, namespace: &str) -> HashMap<String, Value> {
         let mut pods = Vec::new();
         eventually("the scheduler has tried each pod", || {
             let list = self.kubectl(&["get", "--raw", &format!("/api/v1/namespaces/{namespace}/pods")]).json();
@@ -84,7 +84,7 @@ impl ApiServer {
 }
 
 /// The scheduler takes `node` if the pod may land there at all. The operator leaves preferences alone.
-fn drawn_to(pod: &Value, namespace: &str, node: &str) -> Value {
+pub(super) fn drawn_to(pod: &Value, namespace: &str, node: &str) -> Value {
     let mut pod = pod.clone();
     pod["metadata"]["namespace"] = namespace.into();
     pod["spec"]["terminationGracePeriodSeconds"] = 0.into();

@@ -16,6 +16,11 @@ rules:
   - {apiGroups: [""], resources: [namespaces, pods, replicationcontrollers, serviceaccounts], verbs: [list]}
   - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets, daemonsets], verbs: [list]}
   - {apiGroups: [batch], resources: [jobs, cronjobs], verbs: [list]}
+  - {apiGroups: [keda.sh], resources: [scaledjobs], verbs: [list]}
+  - apiGroups: [argoproj.io]
+    resources: [rollouts, workflows, cronworkflows, workflowtemplates, clusterworkflowtemplates]
+    verbs: [list]
+  - {apiGroups: [karpenter.sh, karpenter.k8s.aws], resources: [nodepools, ec2nodeclasses], verbs: [list]}
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list]}
   {{- end }}
   {{- if .Values.rbac.readPullSecrets }}

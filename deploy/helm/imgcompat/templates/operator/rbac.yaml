@@ -16,8 +16,12 @@ rules:
   - {apiGroups: [""], resources: [nodes, namespaces, pods, replicationcontrollers], verbs: [list, watch]}
   - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets, daemonsets], verbs: [list, watch]}
   - {apiGroups: [batch], resources: [jobs, cronjobs], verbs: [list, watch]}
+  - {apiGroups: [keda.sh], resources: [scaledjobs], verbs: [list, watch]}
+  - apiGroups: [argoproj.io]
+    resources: [rollouts, workflows, cronworkflows, workflowtemplates, clusterworkflowtemplates]
+    verbs: [list, watch]
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
-  - {apiGroups: [""], resources: [events], verbs: [create, patch]}
+  - {apiGroups: [""], resources: [events], verbs: [create, patch, list]}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
     resourceNames: [{{ $clusterName }}]
