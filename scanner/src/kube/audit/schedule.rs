@@ -41,7 +41,11 @@ impl<'a> Reach<'a> {
         if today.is_empty() {
             return Self { landing: fleet.reach(placement), today };
         }
-        // Some webhook tolerates for it the taints that are in its way today. Nothing says that it would any other.
+        let landing = fleet.landing(placement);
+        if !landing.is_empty() {
+            return Self { landing, today };
+        }
+        // A webhook may tolerate for it the taints that are in its way today. Nothing says that it would any other.
         let taints = Vec::from_iter(today.values().flatten().flat_map(|node| &node.taints).cloned());
         Self { landing: fleet.landing(&placement.narrowed(None, &[], &taints)), today }
     }
