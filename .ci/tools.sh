@@ -45,16 +45,17 @@ from_pypi() {
   "$tools/python/bin/pip" install --quiet "${packages[@]}"
 }
 
-# from_debian_13 PACKAGE FOLDER unpacks a package of Debian 13 into FOLDER, without installing it. Its containerd and
-# dockerd run on Debian 12 as they are. An apt of its own keeps that release out of the machine's lists.
-from_debian_13() {
-  local package=$1 folder=$2 apt=$tools/debian-13 archive options
+# from_later_debian RELEASE PACKAGE FOLDER unpacks a package of that release into FOLDER, without installing it. The
+# containerd and dockerd of trixie and forky run on Debian 12 as they are. An apt of its own keeps that release out of the
+# machine's lists.
+from_later_debian() {
+  local release=$1 package=$2 folder=$3 apt=$tools/debian-$1 archive options
   [ -d "$folder" ] && return
   # shellcheck disable=SC2016
   archive=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' 'Release: bookworm' | sed -n 1p)
   mkdir -p "$apt/lists/partial" "$apt/parts"
   touch "$apt/status"
-  echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $archive trixie main" >"$apt/sources.list"
+  echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $archive $release main" >"$apt/sources.list"
   options=(-qq -o "Dir::Etc::sourcelist=$apt/sources.list" -o "Dir::Etc::sourceparts=$apt/parts"
     -o "Dir::State::lists=$apt/lists" -o "Dir::State::status=$apt/status" -o "Dir::Cache=$apt"
     -o Acquire::Languages=none -o "APT::Sandbox::User=$(id -un)")
@@ -63,4 +64,8 @@ from_debian_13() {
   dpkg-deb --extract "$apt/${package}_"*.deb "$folder.partial"
   rm "$apt/${package}_"*.deb
   mv "$folder.partial" "$folder"
+}
+
+containerd_2() {
+  from_later_debian forky containerd "$tools/debian-containerd-2"
 }

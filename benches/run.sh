@@ -5,9 +5,10 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 source .ci/tools.sh
 
-from_debian nginx=nginx-light docker-registry containerd ctr=containerd wrk h2load=nghttp2-client openssl curl git
+from_debian nginx=nginx-light docker-registry containerd ctr=containerd wrk h2load=nghttp2-client openssl curl git socat
 [ -x /usr/bin/time ] || from_debian gnu-time=time
-from_conda_forge crane
+from_conda_forge crane minio=minio-server
+containerd_2
 # One part holds thousands of connections.
 ulimit -n hard
 cargo bench --locked --bench compare -- "$@"

@@ -4,6 +4,7 @@ mod args;
 mod cluster;
 mod commands;
 mod config;
+mod files;
 mod input;
 mod keys;
 mod logging;

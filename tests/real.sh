@@ -11,7 +11,7 @@ if [ -n "${WITHOUT_KUBELET:-}" ]; then
   set -- --skip real::kubelet --skip real::docker_26 "$@"
 else
   tests/cluster/cluster.sh install
-  from_debian_13 docker.io "$tools/docker-26"
+  from_later_debian trixie docker.io "$tools/docker-26"
 fi
 from_debian docker-registry containerd ctr=containerd docker=docker.io skopeo buildah htpasswd=apache2-utils \
   xmllint=libxml2-utils openssl curl git prometheus promtool=prometheus unshare=util-linux nsenter=util-linux \
@@ -21,6 +21,7 @@ from_conda_forge crane etcd kube-apiserver=kubernetes-server kubectl=kubernetes-
   minio=minio-server actionlint cosign oras pwsh=powershell dotnet=dotnet-runtime
 # Apart, since the SDK would bring frameworks of its own to that runtime, and PATH may have the old Compose.
 [ -d "$tools/builders" ] || conda_forge "$tools/builders" dotnet-sdk docker-compose
+containerd_2
 from_pypi 'moto_server=moto[server]'
 docker info >/dev/null || { echo "these tests need a running Docker daemon" >&2; exit 1; }
 

@@ -1,24 +1,25 @@
 //! Cold pulls of whole images, through the mirror and directly, from an upstream 50 ms away.
 
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use serde_json::json;
 
-use crate::rig::Containerd;
-use crate::support::Random;
+use crate::rig::{Containerd, Minio, Puller};
 use crate::support::binary::{Mirror, Sandbox};
-use crate::support::http::get;
 use crate::support::images::{Image, Layer};
 use crate::support::programs::certificate;
 use crate::support::registry::{Act, Registry};
-use crate::{in_parallel, in_turns, report, seconds};
+use crate::support::{Random, eventually};
+use crate::{in_parallel, in_rounds, report, seconds};
 
-const NAMES: [&str; 2] = ["imgcompat", "direct"];
-const DISTANCE: Duration = Duration::from_millis(50);
-const LIMITED: Act = Act::BytesPerSecond(20_000_000);
+const ROUNDS: usize = 7;
+/// As Bottlerocket sets it.
+const IN_RANGES: Puller = Puller::Ranges(8 << 20);
+pub const DISTANCE: Duration = Duration::from_millis(50);
+pub const LIMITED: Act = Act::BytesPerSecond(20_000_000);
 /// The layers of each image in MiB, besides six of 2 kB.
-const SHAPES: [[usize; 4]; 3] = [[1, 1, 1, 3], [28, 12, 20, 3], [150, 70, 12, 6]];
+pub const SHAPES: [[usize; 4]; 3] = [[1, 1, 1, 3], [28, 12, 20, 3], [150, 70, 12, 6]];
 
 #[derive(Clone, Copy, PartialEq)]
 enum Transport {
@@ -27,13 +28,14 @@ enum Transport {
 }
 
 pub fn limited() {
-    compare_with_containerd("20 MB/s a connection", LIMITED, Transport::Plain);
+    for puller in [Puller::V1, Puller::Transfer, IN_RANGES] {
+        compare("20 MB/s a connection", puller, LIMITED, Transport::Plain);
+    }
 }
 
 pub fn otherwise() {
-    compare_with_containerd("20 MB/s a connection, TLS", LIMITED, Transport::Tls);
-    compare_with_containerd("no limit", Act::Normally, Transport::Plain);
-    compare_with_parallel_ranges();
+    compare("20 MB/s a connection, TLS", Puller::Transfer, LIMITED, Transport::Tls);
+    compare("no limit", Puller::Transfer, Act::Normally, Transport::Plain);
 }
 
 fn image_of(shape: [usize; 4]) -> Image {
@@ -43,7 +45,15 @@ fn image_of(shape: [usize; 4]) -> Image {
     Image::index([Image::build("linux/amd64", &layers, json!({}))])
 }
 
-fn compare_with_containerd(conditions: &str, pace: Act, transport: Transport) {
+/// Writes a node's hosts.toml, and returns its folder.
+fn hosts_dir(sandbox: &Sandbox, upstream: &Registry, server: &str, settings: &str) -> String {
+    let hosts = format!("server = '{server}'\n{settings}\n[header]\nX-Imgcompat-Host = 'linux/amd64'\n[host]\n");
+    sandbox.write(&format!("certs.d/{}/hosts.toml", upstream.address), hosts);
+    sandbox.path("certs.d")
+}
+
+/// The floor is a direct pull from an upstream with no delay and no limit.
+fn compare(conditions: &str, puller: Puller, pace: Act, transport: Transport) {
     let keys = Sandbox::new();
     certificate(&keys, "ca", None);
     certificate(&keys, "server", Some("ca"));
@@ -53,8 +63,8 @@ fn compare_with_containerd(conditions: &str, pace: Act, transport: Transport) {
             Transport::Tls => Registry::start_with_tls(&keys.path("server")),
         };
         let name = upstream.put("app:v1", &image_of(shape));
-        upstream.always(pace.clone().after(DISTANCE));
-        let results = in_turns(2, |place| {
+        let results = in_rounds(ROUNDS, 3, |place| {
+            upstream.always(if place == 1 { Act::Normally } else { pace.clone().after(DISTANCE) });
             let sandbox = Sandbox::new();
             let mirror = (place == 0).then(|| start_mirror(&sandbox, &upstream, &keys, transport));
             let server = match (&mirror, transport) {
@@ -62,20 +72,65 @@ fn compare_with_containerd(conditions: &str, pace: Act, transport: Transport) {
                 (Some(mirror), Transport::Tls) => format!("https://{}", mirror.address),
                 (None, _) => upstream.url(),
             };
-            let (authority, host) = (keys.path("ca.crt"), "X-Imgcompat-Host = 'linux/amd64'");
-            let hosts = format!("server = '{server}'\nca = '{authority}'\n[header]\n{host}\n[host]\n");
-            sandbox.write(&format!("certs.d/{}/hosts.toml", upstream.address), hosts);
-            let node = Containerd::start(&sandbox);
-            [seconds(|| node.fetch(&sandbox.path("certs.d"), "linux/amd64", &[&name]).succeeds())]
+            let hosts = hosts_dir(&sandbox, &upstream, &server, &format!("ca = '{}'", keys.path("ca.crt")));
+            let node = Containerd::start_as(&sandbox, puller);
+            [seconds(|| node.fetch(&hosts, "linux/amd64", &[&name]).succeeds())]
         });
-        report(
-            &format!("Cold pull by containerd, layers of {shape:?} MiB, {conditions}: seconds"),
-            &NAMES,
-            &results,
-            0,
-        );
+        let title = format!("Cold pull by containerd ({puller:?}), layers of {shape:?} MiB, {conditions}: seconds");
+        report(&title, &["imgcompat", "floor", "direct"], &results, 0);
         upstream.stop();
     }
+}
+
+pub fn ranged_herd() {
+    let upstream = Registry::with(&image_of(SHAPES[2]));
+    upstream.always(LIMITED.after(DISTANCE));
+    let results = in_rounds(3, 2, |place| {
+        let sandbox = Sandbox::new();
+        let mirror = (place == 0).then(|| sandbox.mirror(&upstream, &[]));
+        let hosts = hosts_dir(&sandbox, &upstream, &mirror.as_ref().map_or(upstream.url(), Mirror::url), "");
+        let nodes = [(); 8].map(|()| Containerd::start_as(&sandbox, IN_RANGES));
+        upstream.bytes_sent.store(0, SeqCst);
+        let pull = |number: usize| nodes[number].fetch(&hosts, "linux/amd64", &[&upstream.name("app:v1")]).succeeds();
+        let time = seconds(|| in_parallel(nodes.len(), pull));
+        [upstream.bytes_sent.load(SeqCst) as f64 / (SHAPES[2].iter().sum::<usize>() << 20) as f64, time]
+    });
+    for (figure, what) in ["upstream copies", "seconds"].into_iter().enumerate() {
+        report(&format!("Eight nodes that pull 238 MiB in ranges: {what}"), &["imgcompat", "direct"], &results, figure);
+    }
+}
+
+/// All that the mirror's process writes is counted, so its headers and its log too.
+pub fn redirects() {
+    let (mut sandbox, upstream) = (Sandbox::new(), Registry::with(&image_of(SHAPES[2])));
+    let _minio = Minio::start(&mut sandbox);
+    let mirrors = [true, false].map(|redirects| {
+        sandbox.write("imgcompat.toml", format!("serve.bucket-redirect = {redirects}"));
+        let flags = ["--cache-dir", &redirects.to_string(), "--bucket", &format!("s3://layers/{redirects}")];
+        sandbox.mirror(&upstream, &flags)
+    });
+    let written = |mirror: &Mirror| {
+        let counts = std::fs::read_to_string(format!("/proc/{}/io", mirror.daemon.id())).unwrap();
+        counts.lines().find_map(|line| line.strip_prefix("wchar: ")?.parse::<f64>().ok()).unwrap()
+    };
+    let pull = |place: usize| {
+        let (node, before) = (Sandbox::new(), written(&mirrors[place]));
+        let hosts = hosts_dir(&node, &upstream, &mirrors[place].url(), "");
+        Containerd::start_as(&node, Puller::Transfer)
+            .fetch(&hosts, "linux/amd64", &[&upstream.name("app:v1")])
+            .succeeds();
+        [(written(&mirrors[place]) - before) / 1e6]
+    };
+    for (place, mirror) in mirrors.iter().enumerate() {
+        pull(place);
+        eventually("the bucket has each blob", || mirror.metric(r#"bucket_operations_total{outcome="stored"}"#) >= 11);
+    }
+    report(
+        "A warm pull of 238 MiB: MB that the mirror writes",
+        &["bucket-redirect", "without"],
+        &in_rounds(3, 2, pull),
+        0,
+    );
 }
 
 fn start_mirror(sandbox: &Sandbox, upstream: &Registry, keys: &Sandbox, transport: Transport) -> Mirror {
@@ -88,56 +143,4 @@ fn start_mirror(sandbox: &Sandbox, upstream: &Registry, keys: &Sandbox, transpor
         );
     }
     sandbox.mirror(upstream, &[])
-}
-
-/// The direct client reads each layer in ranges of 8 MiB, six at a time, as containerd 2.1 can be set to. Neither
-/// client hashes or stores what it reads.
-fn compare_with_parallel_ranges() {
-    for shape in SHAPES {
-        let image = image_of(shape);
-        let upstream = Registry::with(&image);
-        upstream.always(LIMITED.after(DISTANCE));
-        let results = in_turns(2, |place| {
-            let sandbox = Sandbox::new();
-            let mirror = (place == 0).then(|| sandbox.mirror(&upstream, &[]));
-            let origin = mirror.as_ref().map_or(upstream.url(), Mirror::url);
-            let read_blob = if mirror.is_some() { read_whole } else { read_in_ranges };
-            [seconds(|| pull(&format!("{origin}/v2/app"), &image, read_blob))]
-        });
-        let title = format!("Cold pull, layers of {shape:?} MiB, against a direct pull in parallel ranges: seconds");
-        report(&title, &NAMES, &results, 0);
-        upstream.stop();
-    }
-}
-
-fn pull(repository: &str, index: &Image, read_blob: fn(&str, &[u8])) {
-    assert_eq!(get(format!("{repository}/manifests/v1")).method("HEAD").status(), 200);
-    let variant = &index.children[0];
-    for manifest in [index, variant] {
-        get(format!("{repository}/manifests/{}", manifest.digest)).send().assert_is(&manifest.bytes);
-    }
-    in_parallel(variant.blobs.len(), |index| {
-        let blob = &variant.blobs[index];
-        read_blob(&format!("{repository}/blobs/{}", blob.digest()), &blob.bytes);
-    });
-}
-
-fn read_whole(url: &str, content: &[u8]) {
-    get(url).send().assert_is(content);
-}
-
-fn read_in_ranges(url: &str, content: &[u8]) {
-    const RANGE_BYTES: usize = 8 << 20;
-    let next_start = AtomicUsize::new(0);
-    in_parallel(6, |_| {
-        loop {
-            let start = next_start.fetch_add(RANGE_BYTES, SeqCst);
-            if start >= content.len() {
-                return;
-            }
-            let end = content.len().min(start + RANGE_BYTES);
-            let answer = get(url).header("range", &format!("bytes={start}-{}", end - 1)).send();
-            assert!(answer.body == content[start..end]);
-        }
-    });
 }

@@ -4,12 +4,16 @@
 
 mod audits;
 mod checks;
+#[allow(dead_code)]
+#[path = "../../tests/it/real/kubelet/rig.rs"]
+mod cluster;
 mod contenders;
 mod images;
 mod load;
 mod memory;
 mod objects;
 mod operator;
+mod pod_start;
 mod pulls;
 mod repository;
 #[allow(dead_code)]
@@ -25,6 +29,11 @@ mod support;
 mod tags;
 mod wire;
 
+/// Where the rig of the cluster looks for it.
+mod real {
+    pub(crate) use crate::rig;
+}
+
 const ROUNDS: usize = 5;
 
 fn main() {
@@ -37,6 +46,9 @@ fn main() {
         ("ranges", pulls::warm_dropped_ranges),
         ("tls", pulls::warm_layer_over_tls),
         ("images", images::limited),
+        ("ranged-herd", images::ranged_herd),
+        ("redirects", images::redirects),
+        ("on-nodes", pod_start::run),
         ("more-images", images::otherwise),
         ("herd", pulls::cold_herd),
         ("cold", pulls::cold_single),

@@ -140,7 +140,7 @@ impl Metrics {
             ),
             upstream_failures: metrics.add("upstream_failures", "Upstream checks that failed or hung"),
             upstream_bytes: metrics.add("upstream_bytes", "Blob bytes fetched from upstreams"),
-            served_bytes: metrics.add("served_bytes", "Blob bytes handed to clients"),
+            served_bytes: metrics.add("served_bytes", "Blob bytes sent to clients"),
             saved_bytes: metrics.add("saved_bytes", "Blob bytes served beyond those fetched from upstreams"),
             evictions: metrics.add("evictions", "Objects evicted"),
             cache_bytes: metrics.add("cache_bytes", "Bytes cached or set aside for fills"),

@@ -40,6 +40,10 @@ impl HostArgs {
         self.cluster
     }
 
+    pub(crate) fn use_cluster(&mut self) {
+        self.cluster = true;
+    }
+
     /// Whether a flag gives hosts.
     pub(crate) fn are_given(&self) -> bool {
         !self.hosts.is_empty() || !self.nodes.is_empty() || self.cluster

@@ -8,19 +8,19 @@ use imgcompat_scanner::definitions::{Definitions, Kind};
 use crate::output::counted;
 
 #[derive(Default)]
-pub(super) struct Inventory {
-    pub(super) manifests: usize,
+pub(crate) struct Inventory {
+    pub(crate) manifests: usize,
     /// Each has a warning of its own.
-    pub(super) not_judged: usize,
+    pub(crate) not_judged: usize,
     /// Their names were of interest, and their content is not.
-    pub(super) others: usize,
-    pub(super) excluded: Vec<PathBuf>,
+    pub(crate) others: usize,
+    pub(crate) excluded: Vec<PathBuf>,
     /// What `[[check.files]]` leaves out.
-    pub(super) unlisted: Vec<PathBuf>,
+    pub(crate) unlisted: Vec<PathBuf>,
 }
 
 impl Inventory {
-    pub(super) fn sentences(&self, definitions: &Definitions) -> String {
+    pub(crate) fn sentences(&self, definitions: &Definitions) -> String {
         let count = |wanted| definitions.kinds_read().filter(|kind| *kind == wanted).count();
         let read = [
             (count(Kind::Dockerfile), "Dockerfile"),

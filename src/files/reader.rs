@@ -18,17 +18,17 @@ use crate::input::{about, read, usage};
 const RENDER: &str = "correct it, or check what a tool makes of it, as in `kustomize build DIR | imgcompat check -f -`";
 
 /// Adds what files hold to `workloads` and `definitions`.
-pub(super) struct Files<'a> {
-    pub(super) context: Context<'a>,
-    pub(super) excluded: &'a Gitignore,
-    pub(super) workloads: &'a mut Workloads,
-    pub(super) definitions: &'a mut Definitions,
-    pub(super) inventory: &'a mut Inventory,
+pub(crate) struct Files<'a> {
+    pub(crate) context: Context<'a>,
+    pub(crate) excluded: &'a Gitignore,
+    pub(crate) workloads: &'a mut Workloads,
+    pub(crate) definitions: &'a mut Definitions,
+    pub(crate) inventory: &'a mut Inventory,
 }
 
 impl Files<'_> {
     /// Each is a file, a folder, or `-` for standard input. The Compose files among them are merged.
-    pub(super) fn add_paths(&mut self, paths: &[PathBuf]) -> Result<(), Error> {
+    pub(crate) fn add_paths(&mut self, paths: &[PathBuf]) -> Result<(), Error> {
         let mut compose_files = Vec::new();
         for path in paths {
             if path.is_dir() && path != "-" {
@@ -77,7 +77,7 @@ impl Files<'_> {
         Ok(())
     }
 
-    pub(super) fn add_folder(&mut self, folder: &Path, scope: Scope) -> Result<(), Error> {
+    pub(crate) fn add_folder(&mut self, folder: &Path, scope: Scope) -> Result<(), Error> {
         let found = walk(folder, scope, self.excluded)?;
         if found.is_empty() && scope == Scope::Folder {
             self.pass_over(folder, "it holds no YAML or JSON file, and no Dockerfile", "check the path");
@@ -100,7 +100,7 @@ impl Files<'_> {
         self.definitions.add_found(&definitions, &self.context)
     }
 
-    pub(super) fn find(path: &Path) -> Result<Find, Error> {
+    pub(crate) fn find(path: &Path) -> Result<Find, Error> {
         let mut start = Vec::new();
         let read = File::open(path).and_then(|file| file.take(Find::START_BYTES).read_to_end(&mut start));
         read.map_err(|cause| Error::file("read", path, &cause))?;
@@ -160,7 +160,7 @@ fn leads_into(link: &Path, folder: &Path) -> bool {
 }
 
 /// A file that another one refers to. Only a regular file counts: `.env` is also a common name for a folder.
-pub(super) fn read_referred(path: &Path) -> Result<Vec<u8>, Error> {
+pub(crate) fn read_referred(path: &Path) -> Result<Vec<u8>, Error> {
     if !path.is_file() {
         return Err(Error::file("read", path, &io::Error::new(io::ErrorKind::NotFound, "there is no such file")));
     }

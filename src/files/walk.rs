@@ -14,7 +14,7 @@ use crate::input::usage;
 const THIRD_PARTY: [&str; 2] = ["vendor", "node_modules"];
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Scope {
+pub(crate) enum Scope {
     /// What the repository holds of its own: hidden folders too, but nothing that an ignore file lists.
     Repository,
     /// A folder that was named, and may be one that a tool has filled. Only what is hidden is left out.
@@ -22,7 +22,7 @@ pub(super) enum Scope {
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Found {
+pub(crate) enum Found {
     File,
     LinkToFolder,
     /// A broken link, a pipe or the like.
@@ -30,7 +30,7 @@ pub(super) enum Found {
     Excluded,
 }
 
-pub(super) fn exclusions(patterns: &[String]) -> Result<Gitignore, Error> {
+pub(crate) fn exclusions(patterns: &[String]) -> Result<Gitignore, Error> {
     let bad = |error| usage(format_args!("--exclude: {error}"), "write it as a line of .gitignore");
     let mut builder = GitignoreBuilder::new("");
     for pattern in patterns {
@@ -40,7 +40,7 @@ pub(super) fn exclusions(patterns: &[String]) -> Result<Gitignore, Error> {
 }
 
 /// In the order of their paths.
-pub(super) fn walk(folder: &Path, scope: Scope, excluded: &Gitignore) -> Result<Vec<(PathBuf, Found)>, Error> {
+pub(crate) fn walk(folder: &Path, scope: Scope, excluded: &Gitignore) -> Result<Vec<(PathBuf, Found)>, Error> {
     let mut walker = WalkBuilder::new(folder);
     // A user's own ignore file would make the result differ from a pipeline's.
     walker.standard_filters(scope == Scope::Repository).git_global(false).hidden(scope == Scope::Folder);

@@ -19,7 +19,7 @@ install() {
   from_conda_forge etcd helm=kubernetes-helm 'kubelet=kubernetes-node=1.34' 'kube-apiserver=kubernetes-server=1.34' \
     'kubectl=kubernetes-client=1.34'
   # Debian 12 has containerd 1.6. Debian 13's runs on it as it is.
-  from_debian_13 containerd "$tools/debian-containerd-1.7"
+  from_later_debian trixie containerd "$tools/debian-containerd-1.7"
 }
 
 # The groups lie below the caller's own, so that the caller's limits hold for the cluster too.

@@ -76,6 +76,8 @@ tagTtl: ""
 foreignLayerHosts: []
 # s3://BUCKET/PREFIX or az://CONTAINER/PREFIX. Set AWS_REGION or AZURE_STORAGE_ACCOUNT_NAME in `env`.
 bucket: ""
+# Sends nodes to the bucket for its layers. They must be able to reach it.
+bucketRedirect: false
 # More lines for the [serve] table of imgcompat.toml.
 extraConfig: ""
 # Before an upgrade, a Job has the new image check the new settings. If it fails, nothing is changed.

@@ -24,6 +24,13 @@ pub(super) async fn get(
     }
     let blob = mirror.open_blob(scope, digest, trust).await.map_err(failed)?;
     let outcome = blob.outcome;
+    if let Some(size) = blob.size().filter(|_| blob.is_proven())
+        && let Some(url) = Box::pin(mirror.cache().link(digest, size)).await
+    {
+        trace.cache = Some(outcome);
+        let response = Response::empty(StatusCode::TEMPORARY_REDIRECT).with(header::LOCATION, url);
+        return Ok(response.with(header::CACHE_CONTROL, "no-store").with(CONTENT_DIGEST, digest.as_str()));
+    }
     let (mut response, range) = match blob.size() {
         // A range cannot be stated without the size, and a server may always send everything.
         None => (headers(StatusCode::OK, digest, None), None),

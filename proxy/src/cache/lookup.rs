@@ -128,7 +128,7 @@ impl Cache {
             // A fill may have ended just now.
             return Ok(self.find(digest, Some(owner)).await);
         };
-        let is_borrowing = fill.download.as_ref().is_some_and(|download| download.provenance == Provenance::Borrowed);
+        let is_borrowing = fill.is_borrowed();
         let max_wait = if is_borrowing { BUCKET_TIMEOUT } else { JOIN_TIMEOUT };
         match timeout(max_wait, fill.ready()).await {
             Ok(Ok(())) => Ok(Some(fill)),
@@ -196,6 +196,11 @@ impl Cache {
     /// One client's way through a ready `fill`. What the fill cannot give comes from `upstream`.
     pub(crate) fn follow(&self, fill: Fill, upstream: BlobSource, owner: Owner) -> Follower {
         Follower::new(fill, upstream, owner, Arc::clone(&self.resources))
+    }
+
+    /// A short-lived URL of the blob in the bucket, if clients are sent there and it has a sound copy.
+    pub(crate) async fn link(&self, digest: &Digest, size: u64) -> Option<String> {
+        self.resources.bucket.as_ref()?.link(digest, size, &self.resources.store).await
     }
 
     /// `journal_bytes` have to stay free on the disk, beside the reserve. Blocks.

@@ -49,6 +49,8 @@ pub struct Config {
     pub tag_ttl: Interval,
     /// `s3://BUCKET/PREFIX` or `az://CONTAINER/PREFIX`, shared by replicas.
     pub bucket: Option<String>,
+    /// Send a permitted client to the bucket for a verified layer, by a short-lived URL.
+    pub bucket_redirect: bool,
     /// Hosts that foreign layers may be fetched from. With none, such layers go around the mirror.
     pub foreign_layer_hosts: Vec<String>,
 
@@ -116,6 +118,7 @@ impl Default for Config {
             cache_size: ByteSize(50 << 30),
             tag_ttl: seconds(0),
             bucket: None,
+            bucket_redirect: false,
             foreign_layer_hosts: Vec::new(),
             steer: SteerMode::Auto,
             enforce: false,
@@ -208,6 +211,9 @@ impl Config {
                     "list the repositories to use it on",
                 ));
             }
+        }
+        if self.bucket_redirect && self.bucket.is_none() {
+            return Err(misconfigured("bucket-redirect needs a bucket", "set `bucket`, or leave it out"));
         }
         if self.max_connections == 0
             || self.max_fills == 0

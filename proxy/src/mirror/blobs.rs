@@ -75,6 +75,12 @@ impl OpenBlob {
         self.follower.size()
     }
 
+    /// Whether the caller is known to be allowed the very blob, and not only whatever the upstream sends to it.
+    pub(crate) fn is_proven(&self) -> bool {
+        let fill = &self.allowed.fill;
+        fill.is_whole() || (fill.is_borrowed() && fill.readable() > 0)
+    }
+
     /// The bytes of `range`, or all of them.
     pub(crate) async fn read(self, range: Option<Range<u64>>) -> Result<ChunkStream, Error> {
         let chunks = self.follower.read(range).await?;

@@ -67,7 +67,11 @@ impl Mirror {
         tasks: &Tasks,
         budget: &Arc<Budget>,
     ) -> Result<Self, Error> {
-        let bucket = config.bucket.as_ref().map(|url| Bucket::open(url, tasks.clone(), metrics.clone())).transpose()?;
+        let bucket = config
+            .bucket
+            .as_ref()
+            .map(|url| Bucket::open(url, config.bucket_redirect, tasks.clone(), metrics.clone()))
+            .transpose()?;
         let store = Store::open(claim.clone(), config.cache_size.0, metrics.clone())?;
         let cache =
             Cache::new(store.clone(), bucket.clone(), config.max_fills, budget.clone(), tasks.clone(), metrics.clone());

@@ -9,6 +9,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use hyper::body::{Frame, SizeHint};
 use imgcompat_scanner::Error;
 use imgcompat_scanner::registry::ByteStream;
+use prometheus_client::metrics::counter::Counter;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::PollSemaphore;
 
@@ -37,20 +38,27 @@ impl FileAccess {
         if cfg!(target_os = "linux") { Self::Sendfile(mappings.clone()) } else { Self::Copy }
     }
 
-    fn bytes_of(&self, chunk: Chunk, copy_bytes: u64) -> ByteStream {
-        let Chunk::File(part) = chunk else { return chunk.into_stream() };
-        let next = move |(mut part, access): (FileRange, Self)| async move {
+    /// `served` counts the bytes that are copied. A mapping's are counted as they are sent.
+    fn bytes_of(&self, chunk: Chunk, copy_bytes: u64, served: Counter) -> ByteStream {
+        let part = match chunk {
+            Chunk::File(part) => part,
+            Chunk::Bytes(bytes) => {
+                served.inc_by(bytes.len() as u64);
+                return stream::iter([Ok(bytes)]).boxed();
+            }
+        };
+        let next = move |(mut part, access, served): (FileRange, Self, Counter)| async move {
             if part.range.is_empty() {
                 return Ok(None);
             }
             let bytes = match access.map(&part) {
                 Some(mapped) => mapped,
-                None => part.read_some(copy_bytes).await?,
+                None => part.read_some(copy_bytes).await.inspect(|copy| _ = served.inc_by(copy.len() as u64))?,
             };
             part.range.start += bytes.len() as u64;
-            Ok(Some((bytes, (part, access))))
+            Ok(Some((bytes, (part, access, served))))
         };
-        stream::try_unfold((part, self.clone()), next).boxed()
+        stream::try_unfold((part, self.clone(), served), next).boxed()
     }
 
     /// Not every file system can map a file.
@@ -109,9 +117,9 @@ impl Body {
         let (pieces, copy_bytes) =
             if shares.buffers.is_some() { (ROOMY_PIECES, COPY_BYTES) } else { (1, LEAN_COPY_BYTES) };
         let served = metrics.served_bytes.clone();
-        let bytes = chunks.map_ok(move |chunk| access.bytes_of(chunk, copy_bytes)).try_flatten();
+        let bytes = chunks.map_ok(move |chunk| access.bytes_of(chunk, copy_bytes, served.clone())).try_flatten();
         Self::Streamed(Box::new(Streamed {
-            bytes: bytes.inspect_ok(move |bytes| _ = served.inc_by(bytes.len() as u64)).boxed(),
+            bytes: bytes.boxed(),
             window: PollSemaphore::new(Arc::new(Semaphore::new(pieces))),
             permit: None,
             shares: Arc::new(shares),

@@ -60,7 +60,12 @@ impl Service {
         let activity = Arc::new(Activity::new());
         let _seat = (self.role == Role::Registry).then(|| self.app.budget.seat(Arc::clone(&activity)));
         let lingering = Arc::clone(&self.lingering);
-        let socket = Socket { stream, mappings: Mappings::default(), activity: Arc::clone(&activity), lingering };
+        let socket = Socket {
+            stream,
+            mappings: Mappings::new(self.app.metrics.served_bytes.clone()),
+            activity: Arc::clone(&activity),
+            lingering,
+        };
         tokio::select! {
             biased;
             () = self.speak(socket, address, is_draining) => {}

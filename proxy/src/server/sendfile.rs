@@ -12,6 +12,7 @@ use std::task::{Context, Poll};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
+use prometheus_client::metrics::counter::Counter;
 use tokio::io::AsyncWrite;
 use tokio::net::TcpStream;
 
@@ -30,10 +31,18 @@ impl AsRef<[u8]> for Owner {
 }
 
 /// The file ranges that one plain HTTP/1 connection has been handed and not yet sent.
-#[derive(Clone, Default)]
-pub(super) struct Mappings(Arc<Mutex<Vec<Weak<Mapping>>>>);
+#[derive(Clone)]
+pub(super) struct Mappings {
+    open: Arc<Mutex<Vec<Weak<Mapping>>>>,
+    /// A client may hang up long before the end of a mapping, so only what is written counts.
+    sent: Counter,
+}
 
 impl Mappings {
+    pub(super) fn new(sent: Counter) -> Self {
+        Self { open: Arc::default(), sent }
+    }
+
     /// The range must already be written, and must never be written again.
     pub(super) fn map(&self, file: &Arc<File>, offset: u64, length: usize) -> io::Result<Bytes> {
         // SAFETY: a mapping is unsound if the file changes under it. Committed objects are never written again, a
@@ -42,7 +51,7 @@ impl Mappings {
         #[allow(unsafe_code)]
         let map = unsafe { memmap2::MmapOptions::new().offset(offset).len(length).map(&**file)? };
         let mapping = Arc::new(Mapping { map, file: Arc::clone(file), offset });
-        let mut mappings = self.0.lock();
+        let mut mappings = self.open.lock();
         mappings.retain(|mapping| mapping.strong_count() > 0);
         mappings.push(Arc::downgrade(&mapping));
         Ok(Bytes::from_owner(Owner(mapping)))
@@ -59,7 +68,10 @@ impl Mappings {
         match first_mapped {
             Some((0, mapping)) => {
                 let offset = mapping.offset + (slices[0].as_ptr().addr() - mapping.map.as_ptr().addr()) as u64;
-                poll_send(socket, cx, &mapping.file, offset, &slices[0])
+                poll_send(socket, cx, &mapping.file, offset, &slices[0]).map_ok(|count| {
+                    self.sent.inc_by(count as u64);
+                    count
+                })
             }
             Some((index, _)) => Pin::new(socket).poll_write_vectored(cx, &slices[..index]),
             None => Pin::new(socket).poll_write_vectored(cx, slices),
@@ -67,7 +79,7 @@ impl Mappings {
     }
 
     fn holding(&self, slice: &[u8]) -> Option<Arc<Mapping>> {
-        self.0
+        self.open
             .lock()
             .iter()
             .filter_map(Weak::upgrade)

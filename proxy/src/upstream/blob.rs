@@ -25,6 +25,10 @@ const START_BYTES: usize = 64;
 const MAX_PAGE_BYTES: u64 = 16 << 20;
 /// How long a request that there is an alternative to may take, beyond the upstream's usual time.
 const OPTIONAL_TIMEOUT: Duration = Duration::from_secs(3);
+/// A range that is this much later than usual gets a plain GET beside it. A cache may fetch a whole object for one.
+const RANGE_PATIENCE: Duration = Duration::from_millis(250);
+/// Stands for an upstream's usual time until it has answered.
+const TYPICAL_LATENCY: Duration = Duration::from_millis(75);
 
 type UrlFilter = Arc<dyn Fn(&Url) -> bool + Send + Sync>;
 
@@ -161,11 +165,24 @@ impl BlobSource {
 
     /// The blob from its first byte, which has arrived. `length` asks for only so much, if the upstream can do that.
     pub(crate) async fn get_start(&self, length: Option<u64>) -> Result<BlobBody, Error> {
+        let is_range_pending = AtomicBool::new(true);
         let by_range = async {
-            let body = self.get_range(0..length?).await.ok()?;
-            (body.is_plausible(body.size) && (body.size.is_some() || !body.is_partial())).then_some(Ok(body))
+            let body = match length {
+                Some(length) => self.get_range(0..length).await.ok(),
+                None => None,
+            };
+            is_range_pending.store(false, Ordering::Relaxed);
+            body.filter(|body| body.is_plausible(body.size) && (body.size.is_some() || !body.is_partial())).map(Ok)
         };
-        self.effort.cheap_or_plain(Box::pin(by_range), Box::pin(self.effort.retry(|| self.get_whole()))).await
+        let plain = self.effort.retry(|| self.get_whole());
+        let body =
+            self.effort.sooner(self.range_patience()).cheap_or_plain(Box::pin(by_range), Box::pin(plain)).await?;
+        Ok(BlobBody { has_outrun_range: is_range_pending.load(Ordering::Relaxed), ..body })
+    }
+
+    /// How long a range may go unanswered before another way is tried as well.
+    pub(super) fn range_patience(&self) -> Duration {
+        RANGE_PATIENCE + 2 * self.latency.get().copied().unwrap_or(TYPICAL_LATENCY)
     }
 
     /// One plain GET, as containerd sends it.
@@ -272,6 +289,8 @@ pub(crate) struct BlobBody {
     pub(crate) size: Option<u64>,
     /// Where the answer ends, if it is a range.
     pub(super) range_end: Option<u64>,
+    /// It answers a plain GET that was sent because a range was late.
+    pub(crate) has_outrun_range: bool,
     pub(crate) is_vouched: bool,
 }
 
@@ -283,6 +302,7 @@ impl BlobBody {
             offset: 0,
             size: response.length(),
             range_end: None,
+            has_outrun_range: false,
             is_vouched: evidence::vouches_for(&response, digest),
             response,
         }

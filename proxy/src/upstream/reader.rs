@@ -44,6 +44,8 @@ pub(crate) struct BlobReader {
     body: Option<BlobBody>,
     requests: Requests,
     has_delivered: bool,
+    /// Another reader has waited for the next range in vain.
+    is_hurried: bool,
     max_outage: Duration,
     failing_since: Option<Instant>,
     pace: Pace,
@@ -59,6 +61,7 @@ impl BlobReader {
             body,
             requests: Requests::RangesThenPlain,
             has_delivered: false,
+            is_hurried: false,
             max_outage: MAX_OUTAGE,
             failing_since: None,
             pace: Pace::new(),
@@ -80,6 +83,16 @@ impl BlobReader {
     /// For a reader whose clients have been promised nothing yet, and do best to hear of a failure soon.
     pub(crate) fn do_not_wait_out_outages(&mut self) {
         self.max_outage = Duration::ZERO;
+    }
+
+    /// How long it waits for a range before it tries another way as well.
+    pub(crate) fn patience(&self) -> Duration {
+        if self.is_hurried { Duration::ZERO } else { self.source.range_patience() }
+    }
+
+    /// Ends its patience, until one of its ranges is answered in time.
+    pub(crate) fn hurry(&mut self) {
+        self.is_hurried = true;
     }
 
     /// Reads `range` next.
@@ -189,8 +202,14 @@ impl BlobReader {
         if is_whole_blob || self.requests == Requests::PlainOnly {
             return self.get_whole().await;
         }
-        let error = match self.get_range().await {
-            Ok(body) if body.is_partial() => return Ok(body),
+        let answer =
+            if self.requests == Requests::RangesOnly { self.get_range().await } else { self.range_or_plain().await };
+        let error = match answer {
+            Ok(body) if body.has_outrun_range => return Ok(body),
+            Ok(body) if body.is_partial() => {
+                self.is_hurried = false;
+                return Ok(body);
+            }
             Ok(_) if self.requests == Requests::RangesOnly => {
                 return Err(Error::new(ErrorKind::Invalid, "the upstream ignores ranges"));
             }
@@ -221,6 +240,26 @@ impl BlobReader {
         let has_time =
             failing_for + 2 * MAX_BACKOFF + error.retry_after().unwrap_or_default().min(MAX_OUTAGE) < self.max_outage;
         self.has_delivered && has_time && matches!(error.status(), Some(429 | 502..=504))
+    }
+
+    /// The answer to a range. If that is late, a plain GET races it to the range's first byte.
+    async fn range_or_plain(&self) -> Result<BlobBody, Error> {
+        let mut by_range = pin!(self.source.get_range(self.rest.clone()));
+        let plain = async {
+            tokio::time::sleep(self.patience()).await;
+            let mut body = self.get_whole().await?;
+            body.skip_to(self.rest.start).await?;
+            body.has_outrun_range = true;
+            Ok::<_, Error>(body)
+        };
+        tokio::select! {
+            biased;
+            answer = &mut by_range => self.checked(answer?),
+            answer = plain => match answer {
+                Ok(body) => Ok(body),
+                Err(_) => self.checked(self.source.in_time(by_range).await?),
+            },
+        }
     }
 
     async fn get_range(&self) -> Result<BlobBody, Error> {

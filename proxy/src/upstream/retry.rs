@@ -30,6 +30,11 @@ impl Effort {
         Self { last_answer: LastAnswer::now(), patience: silence_limit / 2, retries }
     }
 
+    /// The same, but it tries another way after `patience` at the latest.
+    pub(super) fn sooner(&self, patience: Duration) -> Self {
+        Self { patience: self.patience.min(patience), ..self.clone() }
+    }
+
     /// Tries again after a hiccup. An answer that asks for a pause is passed on at once.
     pub(crate) async fn retry<T, F: Future<Output = Result<T, Error>>>(
         &self,

@@ -3,66 +3,100 @@
 //! What a node pulls depends on the mirror's settings. So the mirror is asked as each node would ask it, and nothing
 //! here decides how to steer.
 
+use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet};
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use http::{HeaderName, Method, header};
 
 use super::{Checker, Subject};
 use crate::host::Host;
-use crate::kube::Fleet;
-use crate::oci::{Document, Reference, media_type};
-use crate::registry::{Client, Repository, Request};
-use crate::report::{Choice, Outcome, Verdict};
+use crate::kube::{Fleet, Pull};
+use crate::oci::{Digest, Document, Platform, Reference, media_type};
+use crate::registry::{Repository, Request};
+use crate::report::{Outcome, Verdict};
 use crate::rules::{self, Options};
 use crate::source::{Progress, Source};
 use crate::{Error, ErrorKind, limits};
 
 const HOST_HEADER: HeaderName = HeaderName::from_static("x-imgcompat-host");
 
-/// What [`warm`] did.
+/// What [`Checker::warm`] did.
 #[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct Warmed {
-    /// Each variant that is now cached, with its size in bytes.
-    pub cached: Vec<(Choice, u64)>,
+    /// The platform of each variant that is now cached, with its size in bytes.
+    pub cached: Vec<(Platform, u64)>,
     /// The hosts that can run no variant.
     pub misses: Vec<Outcome>,
 }
 
-/// Pulls through the mirror at the address `mirror` the variants of `reference` that `hosts` will get from it.
-pub async fn warm(
-    client: &Client,
-    mirror: &str,
-    reference: &Reference,
-    hosts: &[Host],
-    progress: &dyn Progress,
-) -> Result<Warmed, Error> {
-    let repository = client.mirrored(reference, mirror)?;
-    let whole = Source::in_repository(repository.clone(), repository.manifest(&reference.version).await?);
-    let mut warmed = Warmed::default();
-    let subject = Subject::from(&whole).named(&reference.to_string());
-    for outcome in Checker::default().check_image(subject, &Fleet::of_hosts(hosts.to_vec())).await? {
-        let (Some(host), report) = (outcome.host(), outcome.report()) else { continue };
-        if report.verdict == Verdict::Incompatible && !report.runs {
-            warmed.misses.push(outcome);
-            continue;
-        }
-        // The mirror steers by the node's runtime too. Where that is not known, any current one may be asking.
-        for runtime in host.runtimes() {
-            let node = Host { runtime: Some(runtime), ..host.clone() };
-            let Some(answer) = ask_as(&node, &repository, reference).await? else { continue };
-            let source = Source::in_repository(repository.clone(), answer);
-            let image = source.image(std::slice::from_ref(&node)).await?;
-            let Some(choice) = rules::check(&image, &node, &Options::default()).selected else { continue };
-            let Some(digest) = &choice.digest else { continue };
-            if warmed.cached.iter().all(|(known, _)| known.digest != choice.digest) {
-                let bytes = source.read_through(digest, progress).await?;
-                warmed.cached.push((choice, bytes));
+impl Checker {
+    /// Pulls through the mirror at the address `mirror` the variants of `reference` that the nodes of `pulls` will get
+    /// from it. `fetched` has the sizes of those that need not be pulled again, and gains the others.
+    pub fn warm<'a>(
+        &'a self,
+        mirror: &'a str,
+        reference: &'a Reference,
+        pulls: &'a [&Pull<'_>],
+        fetched: &'a mut HashMap<Digest, u64>,
+        progress: &'a dyn Progress,
+    ) -> BoxFuture<'a, Result<Warmed, Error>> {
+        async move {
+            let repository = self.reader.client.mirrored(reference, mirror)?;
+            let whole = Source::in_repository(repository.clone(), repository.manifest(&reference.version).await?);
+            let mut warmed = Warmed::default();
+            let mut seen = HashSet::new();
+            for pull in pulls {
+                let (host, options) = pull.to_judge();
+                let subject = Subject::from(&whole).named(&reference.to_string());
+                let checker = Self::default().with_options(options);
+                let outcomes = checker.check_image(subject, &Fleet::of_hosts([host.clone()])).await?;
+                let cannot_run = |it: &Outcome| it.report().verdict == Verdict::Incompatible && !it.report().runs;
+                let variants = if outcomes.iter().any(cannot_run) {
+                    Vec::new()
+                } else {
+                    fetched_by(&host, &repository, reference).await?
+                };
+                if variants.is_empty() {
+                    warmed.misses.extend(outcomes);
+                }
+                for (digest, platform) in variants.into_iter().filter(|(digest, _)| seen.insert(digest.clone())) {
+                    let bytes = match fetched.entry(digest) {
+                        Entry::Occupied(known) => *known.get(),
+                        Entry::Vacant(new) => {
+                            let bytes = whole.read_through(new.key(), progress).await?;
+                            *new.insert(bytes)
+                        }
+                    };
+                    warmed.cached.push((platform, bytes));
+                }
             }
+            Ok(warmed)
         }
-        if warmed.cached.is_empty() {
-            warmed.misses.push(outcome);
+        .boxed()
+    }
+}
+
+/// The variants that a node like `host` fetches from the mirror.
+async fn fetched_by(
+    host: &Host,
+    repository: &Repository,
+    reference: &Reference,
+) -> Result<Vec<(Digest, Platform)>, Error> {
+    let mut fetched = Vec::new();
+    // The mirror steers by the node's runtime too. Where that is not known, any current one may be asking.
+    for runtime in host.runtimes() {
+        let node = Host { runtime: Some(runtime), ..host.clone() };
+        let Some(answer) = ask_as(&node, repository, reference).await? else { continue };
+        let image = Source::in_repository(repository.clone(), answer).image(std::slice::from_ref(&node)).await?;
+        let Some(selected) = image.selected_in(&rules::check(&image, &node, &Options::default())) else { continue };
+        for variant in [selected].into_iter().chain(rules::also_fetched(&image, &node, runtime)) {
+            fetched.extend(variant.digest().map(|digest| (digest.clone(), variant.platform())));
         }
     }
-    Ok(warmed)
+    Ok(fetched)
 }
 
 /// The manifest or index that the mirror gives `node`, or `None` if it refuses that node.

@@ -1,6 +1,7 @@
 //! Lists nodes, workloads and what they refer to.
 
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
 use base64::Engine;
@@ -26,6 +27,7 @@ const CHECK_KUBECTL: &str = "check that `kubectl get nodes` works";
 #[derive(Clone)]
 pub struct Cluster {
     pub(super) client: kube::Client,
+    pub(super) namespace: Arc<str>,
 }
 
 impl fmt::Debug for Cluster {
@@ -47,7 +49,23 @@ impl Cluster {
             config.root_cert.get_or_insert_default();
         }
         let client = kube::Client::try_from(config).map_err(|cause| unusable(&cause))?;
-        Ok(Self { client })
+        Ok(Self { namespace: client.default_namespace().into(), client })
+    }
+
+    /// With `namespace` in place of the kubeconfig's.
+    #[must_use]
+    pub fn in_namespace(self, namespace: &str) -> Self {
+        Self { namespace: namespace.into(), ..self }
+    }
+
+    /// The node called `name`, as it is stored.
+    pub async fn node(&self, name: &str) -> Result<Value, Error> {
+        self.get(&format!("{}/{}", path(Resource::NODES, None), encoded(name))).await
+    }
+
+    /// Where [`Self::send`] finds the objects of `namespace`. An empty one is the kubeconfig's own.
+    pub fn path(&self, resource: Resource, namespace: &str) -> String {
+        path(resource, Some(self.or_default(namespace)))
     }
 
     /// Every node.
@@ -111,7 +129,7 @@ impl Cluster {
         let mut batch = Batch::default();
         let mut add = |mut namespace: Value| {
             batch.add(&namespace)?;
-            if namespace["metadata"]["name"] == self.client.default_namespace() {
+            if namespace["metadata"]["name"] == self.namespace() {
                 // Once more for the pods whose file leaves the namespace open.
                 namespace["metadata"]["name"] = "".into();
                 batch.add(&namespace)?;
@@ -173,7 +191,7 @@ impl Cluster {
         for scope in scopes {
             let mut add = |mut account: Value| {
                 batch.add(&account)?;
-                if account["metadata"]["namespace"] == self.client.default_namespace() {
+                if account["metadata"]["namespace"] == self.namespace() {
                     // Once more for the pods whose file leaves the namespace open.
                     account["metadata"]["namespace"] = "".into();
                     batch.add(&account)?;
@@ -189,7 +207,7 @@ impl Cluster {
 
     /// Reads a pull secret. An empty `namespace` is the kubeconfig's own.
     pub async fn pull_secret(&self, namespace: &str, name: &str) -> Result<PullSecret, Error> {
-        let secrets = path(Resource::SECRETS, Some(self.or_default(namespace)));
+        let secrets = self.path(Resource::SECRETS, namespace);
         let secret = self.get(&format!("{secrets}/{}", encoded(name))).await?;
         let config = secret["data"][".dockerconfigjson"].as_str().or(secret["data"][".dockercfg"].as_str());
         let content = config.and_then(|text| STANDARD.decode(text).ok()).ok_or_else(|| {
@@ -201,12 +219,12 @@ impl Cluster {
 
     /// The namespace of the kubeconfig's context, or of the pod that this runs in.
     pub fn namespace(&self) -> &str {
-        self.client.default_namespace()
+        &self.namespace
     }
 
     /// `kubectl apply` puts an object without a namespace into that of the current context.
     fn or_default<'a>(&'a self, namespace: &'a str) -> &'a str {
-        if namespace.is_empty() { self.client.default_namespace() } else { namespace }
+        if namespace.is_empty() { self.namespace() } else { namespace }
     }
 
     /// Visits each object a page at a time, so that a large cluster is never in memory whole.

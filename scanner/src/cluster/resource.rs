@@ -20,6 +20,10 @@ impl Resource {
     pub const SERVICE_ACCOUNTS: Self = Self::new("v1", "ServiceAccount", "serviceaccounts");
     /// Pods.
     pub const PODS: Self = Self::new("v1", "Pod", "pods");
+    /// Jobs.
+    pub const JOBS: Self = Self::new("batch/v1", "Job", "jobs");
+    /// Events.
+    pub const EVENTS: Self = Self::new("v1", "Event", "events");
     /// The built-in kinds that make pods.
     pub const CONTROLLERS: [Self; 7] = [
         Self::new("apps/v1", "Deployment", "deployments"),
@@ -27,7 +31,7 @@ impl Resource {
         Self::new("apps/v1", "DaemonSet", "daemonsets"),
         Self::new("apps/v1", "ReplicaSet", "replicasets"),
         Self::new("batch/v1", "CronJob", "cronjobs"),
-        Self::new("batch/v1", "Job", "jobs"),
+        Self::JOBS,
         Self::new("v1", "ReplicationController", "replicationcontrollers"),
     ];
     /// The kinds of KEDA and Argo that make pods now and then. A cluster has them only if those are installed.

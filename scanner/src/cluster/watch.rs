@@ -165,7 +165,8 @@ mod tests {
             let response = http::Response::builder().status(status).body(Body::from(body.into_bytes()));
             std::future::ready(Ok::<_, Infallible>(response.unwrap()))
         };
-        let cluster = Cluster { client: Client::new(tower::service_fn(answer), "default") };
+        let cluster =
+            Cluster { client: Client::new(tower::service_fn(answer), "default"), namespace: "default".into() };
 
         let mut events = Vec::new();
         let watch = cluster.watch_nodes(|event| {

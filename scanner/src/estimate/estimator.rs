@@ -4,9 +4,9 @@ use jiff::Timestamp;
 
 use super::layers::{Held, Holdings, estimate};
 use super::node_images::{NodeImages, held};
-use crate::host::Host;
+use crate::host::{Host, Runtime};
 use crate::report::{Report, Verdict};
-use crate::rules::Image;
+use crate::rules::{Image, also_fetched};
 use crate::source::Reader;
 
 /// What the nodes are known or said to hold, and how much a pull may add.
@@ -35,6 +35,9 @@ impl Estimator {
             None => self.node_images.on(pool, reader).await,
         };
         holdings.add_to_every_node(everywhere);
-        estimate(report, variant, &holdings, self.max_download, Timestamp::now());
+        // Only for a runtime that is known: with none named, the estimate is that of the variant.
+        let extras = pool.runtime.filter(|runtime| *runtime != Runtime::Containerd(None));
+        let extras = extras.map(|runtime| also_fetched(image, pool, runtime)).unwrap_or_default();
+        estimate(report, variant, &extras, &holdings, self.max_download, Timestamp::now());
     }
 }

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use crate::oci::Written;
-use crate::report::{Download, Fact, Finding, Remedy, Report, Severity};
+use crate::report::{Download, Fact, Finding, Remedy, Report, Severity, described};
 use crate::rules::{Flavour, Variant};
 use crate::text::{excerpt, size};
 
@@ -73,10 +73,12 @@ fn bytes_above(variant: &Variant, skipped: usize) -> u64 {
     bytes
 }
 
-/// Adds to `report` what a pull of `variant` costs, and fails it if that is over `budget`.
+/// Adds to `report` what a pull of `variant` costs, and fails it if that is over `budget`. The runtime fetches
+/// `extras` too.
 pub(super) fn estimate(
     report: &mut Report,
     variant: &Variant,
+    extras: &[&Variant],
     holdings: &Holdings,
     budget: Option<u64>,
     now: Timestamp,
@@ -92,7 +94,6 @@ pub(super) fn estimate(
     let shared = holdings.shared_with(variant);
     let skipped = shared.map_or(0, |(_, count)| count);
     let download = Download { bytes: bytes_above(variant, skipped), total_bytes: bytes_above(variant, 0) };
-    report.download = Some(download);
 
     let mut facts = Vec::new();
     match shared {
@@ -105,6 +106,12 @@ pub(super) fn estimate(
         None => {}
     }
     facts.extend(base_age(variant, now));
+    let download = with_extras(download, variant, extras, holdings);
+    report.download = Some(download);
+    if !extras.is_empty() {
+        let others = Vec::from_iter(extras.iter().take(3).map(|extra| described(&extra.platform())));
+        facts.push(format!("the runtime also fetches {}, which suits the host too", others.join(" and ")));
+    }
 
     let cheaper = cheaper_base(variant, holdings, skipped).map(Remedy::other);
     if let Some(budget) = budget.filter(|budget| download.bytes > *budget) {
@@ -117,6 +124,19 @@ pub(super) fn estimate(
     if !facts.is_empty() {
         report.remark(Fact::DownloadEstimate(facts.join("; ")).finding(Severity::Note).with_remedies(cheaper));
     }
+}
+
+/// A layer that several of them have is fetched once.
+fn with_extras(mut download: Download, variant: &Variant, extras: &[&Variant], holdings: &Holdings) -> Download {
+    let mut seen: HashSet<_> = variant.layers.iter().map(|layer| &layer.digest).collect();
+    for extra in extras {
+        let skipped = holdings.shared_with(extra).map_or(0, |(_, count)| count);
+        for (position, layer) in extra.layers.iter().enumerate().filter(|(_, layer)| seen.insert(&layer.digest)) {
+            download.total_bytes = download.total_bytes.saturating_add(layer.size);
+            download.bytes = download.bytes.saturating_add(if position < skipped { 0 } else { layer.size });
+        }
+    }
+    download
 }
 
 fn shown(held: &Held) -> String {

@@ -103,6 +103,14 @@ impl Host {
         if self.windows().is_some() { "windows" } else { "linux" }
     }
 
+    /// As a pod finds it whose RuntimeClass asks for Hyper-V.
+    pub(crate) fn under_hyper_v(mut self) -> Self {
+        if let System::Windows(windows) = &mut self.system {
+            windows.chosen_isolation = Some(Isolation::HyperV);
+        }
+        self
+    }
+
     /// The Windows details, on a Windows host.
     pub fn windows(&self) -> Option<&WindowsHost> {
         match &self.system {

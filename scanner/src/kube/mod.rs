@@ -6,6 +6,7 @@ mod audit;
 mod narrowing;
 mod nodes;
 mod patch;
+mod pulls;
 mod template;
 mod workloads;
 
@@ -15,6 +16,7 @@ pub use audit::{Audit, Patch};
 pub(crate) use nodes::DeclaredPools;
 pub use nodes::{Change, Fleet, Move, Node, NodeList, Nodes};
 pub use patch::{Candidate, Intent, Prospect, Review, Tolerations, Warning};
+pub use pulls::{Pull, PullPod, PullState, RUN_LABEL};
 pub use template::ANNOTATION;
 #[cfg(feature = "cluster")]
 pub(crate) use workloads::batch::Batch;

@@ -36,6 +36,8 @@ pub enum Fact {
     TokenOwner,
     /// The index lists a variant that is not there.
     VariantMissing(Choice),
+    /// The runtimes fetch every entry that suits the host, and this one is not there.
+    ExtraMissing { runtimes: Vec<Runtime>, missing: Choice },
     /// The runtimes will not pull the image, although `best` would run.
     Refused { runtimes: Vec<Runtime>, best: Platform },
     /// The runtimes take a variant that cannot start.
@@ -204,7 +206,7 @@ impl Fact {
             Self::Start { obstacle, .. } => obstacle.code(),
             Self::MayBeRoot { .. } => Code::RunAsNonRoot,
             Self::NotForWindows { .. } | Self::TokenOwner => Code::NotForWindows,
-            Self::VariantMissing(_) => Code::VariantMissing,
+            Self::VariantMissing(_) | Self::ExtraMissing { .. } => Code::VariantMissing,
             Self::Refused { .. } => Code::RuntimeRefusesImage,
             Self::WrongPick { .. } => Code::WrongVariantPicked,
             Self::OlderPick { .. } => Code::OlderVariantPicked,

@@ -131,7 +131,7 @@ pub(super) fn usual(fact: &Fact) -> Option<Remedy> {
         Fact::February2020(_) => {
             "update whichever of the base image and the host is from before February 2020, or use Hyper-V isolation"
         }
-        Fact::VariantMissing(_) => "push or save the image again with all its platforms",
+        Fact::VariantMissing(_) | Fact::ExtraMissing { .. } => "push or save the image again with all its platforms",
         Fact::WrongPick { .. } => "take that entry out of the index",
         Fact::OlderPick { .. } => "give the host a tag that holds only its own release",
         Fact::OtherPick { .. } => "if the host runs that, say so with --runtime",

@@ -52,6 +52,13 @@ pub(super) fn message(fact: &Fact) -> String {
         Fact::VariantMissing(variant) => {
             format!("the index lists {}, but its manifest or config is not there", identified(variant))
         }
+        Fact::ExtraMissing { runtimes, missing } => {
+            format!(
+                "{} fetches every entry that suits the host, and {} is not there",
+                names(runtimes),
+                identified(missing)
+            )
+        }
         Fact::Refused { runtimes, best } => {
             format!("{} will not pull it, although it has a variant for {}", names(runtimes), described(best))
         }

@@ -59,7 +59,7 @@ impl Image {
     }
 
     /// The variant that a pull takes, according to `report`.
-    pub(crate) fn selected_in(&self, report: &Report) -> Option<&Variant> {
+    pub fn selected_in(&self, report: &Report) -> Option<&Variant> {
         let choice = report.selected.as_ref()?;
         self.variants().into_iter().find(|variant| variant.digest == choice.digest)
     }

@@ -7,9 +7,9 @@ use std::sync::Arc;
 use jiff::civil::Date;
 
 use super::fit::{Container, Fit, fit};
-use super::pick::pick;
+use super::pick::{also_fetched, pick};
 use super::unpack::can_unpack;
-use super::{Audience, Image, Variant, advice, reasons, start};
+use super::{Audience, Image, Reading, Variant, advice, reasons, start};
 use crate::ErrorKind;
 use crate::host::{Host, Runtime};
 use crate::report::{Fact, Report, Severity, Verdict};
@@ -99,9 +99,23 @@ impl<'a> Judgement<'a> {
 
     /// Whether every runtime takes a variant and can unpack it.
     pub(crate) fn pulls(&self) -> bool {
-        self.picks.iter().all(|(runtimes, picked)| {
-            picked.is_some_and(|variant| runtimes.iter().all(|runtime| can_unpack(variant, *runtime)))
-        })
+        self.missing_extra().is_none()
+            && self.picks.iter().all(|(runtimes, picked)| {
+                picked.is_some_and(|variant| runtimes.iter().all(|runtime| can_unpack(variant, *runtime)))
+            })
+    }
+
+    /// An entry that is not there, and that these runtimes fetch although they would run another.
+    pub(super) fn missing_extra(&self) -> Option<(Vec<Runtime>, &'a Variant)> {
+        let missing = |runtime: Runtime| {
+            also_fetched(self.image, self.host, runtime).into_iter().find(|variant| variant.reading == Reading::Missing)
+        };
+        if self.image.variants().iter().all(|variant| variant.reading != Reading::Missing) {
+            return None;
+        }
+        let runtimes = Vec::from_iter(self.host.runtimes().into_iter().filter(|runtime| missing(*runtime).is_some()));
+        let variant = missing(*runtimes.last()?)?;
+        Some((runtimes, variant))
     }
 
     /// Whether no setting of the runtime could make the pull work. A plugin can unpack any layer, and several common

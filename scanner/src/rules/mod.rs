@@ -36,7 +36,7 @@ pub use image::{Image, Variant};
 pub(crate) use image::{Member, Reading, VersionFrom};
 pub use judgement::{Options, check};
 pub(crate) use misfit::{base_advice, best_base};
-pub(crate) use pick::version_of;
+pub(crate) use pick::{also_fetched, version_of};
 pub(crate) use pod::{check_pod, check_volume, os_finding, shell_finding};
 pub(crate) use pod_images::PodImages;
 pub use releases::runnable_bases;

@@ -99,12 +99,29 @@ pub(crate) fn pick<'a>(image: &'a Image, host: &Host, runtime: Runtime) -> Optio
     accepts(variant, image.is_index(), host, runtime).then_some(variant)
 }
 
-/// Whether `runtime` downloads more than the variant that it picks. The transfer service takes every entry that suits
-/// the host.
-pub(super) fn fetches_several(image: &Image, host: &Host, runtime: Runtime) -> bool {
-    let takes_all = matches!(runtime, Runtime::Containerd(_)) && runtime.version() >= CONTAINERD_PULLS_EXACTLY;
-    let suits = |variant: &&Variant| preference(variant.entry.as_ref(), host, runtime).is_some();
-    takes_all && image.variants().into_iter().filter(suits).count() > 1
+/// What `runtime` downloads beside the variant that it picks. The transfer service takes every entry that suits the host.
+pub(crate) fn also_fetched<'a>(image: &'a Image, host: &Host, runtime: Runtime) -> Vec<&'a Variant> {
+    if !matches!(runtime, Runtime::Containerd(_)) || runtime.version() < CONTAINERD_PULLS_EXACTLY {
+        return Vec::new();
+    }
+    let picked = pick(image, host, runtime);
+    let mut members = vec![&image.root];
+    let mut others = Vec::new();
+    while let Some(member) = members.pop() {
+        match member {
+            Member::Variant(variant) if picked.is_some_and(|picked| picked.digest() == variant.digest()) => {}
+            Member::Variant(variant) => others.push(&**variant),
+            Member::Index { children, .. } => {
+                // It takes the host's very CPU, and no fallback.
+                let is_exact = |entry: &Platform| Cpu::of(entry) == detected_cpu(host, runtime);
+                let suits = |child: &&Member| {
+                    child.entry().is_none_or(is_exact) && preference(child.entry(), host, runtime).is_some()
+                };
+                members.extend(children.iter().rev().filter(suits));
+            }
+        }
+    }
+    others
 }
 
 /// How much `runtime` likes an index entry, or `None` if it skips it.

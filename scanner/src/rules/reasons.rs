@@ -39,6 +39,11 @@ fn reasons(judgement: &Judgement<'_>) -> Vec<Finding> {
         found.retain(|finding| !is_told(finding));
         findings.extend(found);
     }
+    if let Some((runtimes, missing)) = judgement.missing_extra()
+        && findings.iter().all(|finding| finding.severity < Severity::Error)
+    {
+        findings.push(Fact::ExtraMissing { runtimes, missing: missing.choice() }.finding(Severity::Error));
+    }
     findings
 }
 

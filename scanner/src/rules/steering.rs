@@ -5,7 +5,7 @@ use std::str::FromStr;
 use serde::Deserialize;
 
 use super::Image;
-use super::pick::fetches_several;
+use super::pick::also_fetched;
 use crate::host::{Host, Isolation, Runtime};
 use crate::oci::Digest;
 use crate::report::{Code, Report, Verdict};
@@ -86,7 +86,7 @@ fn improves_on_own_pick(image: &Image, report: &Report, host: &Host, mode: Steer
     }
     match host.runtime {
         None | Some(Runtime::Containerd(None)) => true,
-        Some(runtime) => report.selected != report.best || fetches_several(image, host, runtime),
+        Some(runtime) => report.selected != report.best || !also_fetched(image, host, runtime).is_empty(),
     }
 }
 

@@ -1,7 +1,7 @@
 //! `check` of workloads, from files or from a running cluster.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use imgcompat_scanner::Error;
 use imgcompat_scanner::kube::{Audit, ImageKey, Selector, Workloads};
@@ -16,7 +16,7 @@ use crate::args::login::LoginArgs;
 use crate::args::rules::RuleArgs;
 use crate::cluster::{add_context, pull_secrets};
 use crate::config::Settings;
-use crate::input::{expand_wildcards, usage};
+use crate::input::usage;
 use crate::output::{self, Outcome};
 
 #[derive(clap::Args)]
@@ -54,15 +54,6 @@ pub(super) struct AuditArgs {
 impl AuditArgs {
     pub(super) fn has_files(&self) -> bool {
         !self.files.is_empty()
-    }
-
-    /// `-f k8s/*.yaml` reaches us as it was typed on Windows. A Unix shell makes one flag of it, and then what look
-    /// like `images`, which are moved here.
-    pub(super) fn gather_files(&mut self, images: &mut Vec<String>) {
-        self.files = expand_wildcards(&self.files);
-        if self.has_files() && images.iter().all(|name| Path::new(name).exists()) {
-            self.files.extend(images.drain(..).map(PathBuf::from));
-        }
     }
 
     pub(super) fn has_pause_image(&self) -> bool {

@@ -8,9 +8,9 @@ use imgcompat_scanner::definitions::Context;
 use imgcompat_scanner::host::Host;
 use imgcompat_scanner::kube::Fleet;
 
-use super::files::read_referred;
 use crate::args::hosts;
 use crate::config::{FileEntry, Settings};
+use crate::files::reader::read_referred;
 use crate::input::usage;
 
 #[derive(clap::Args)]

@@ -8,11 +8,11 @@ use imgcompat_scanner::kube::{Fleet, Workloads};
 
 use super::audit::AuditArgs;
 use super::change::Outlook;
-use super::files::Files;
-use super::inventory::Inventory;
-use super::walk::{self, Found, Scope};
 use crate::args::hosts::HostArgs;
 use crate::config::Settings;
+use crate::files::inventory::Inventory;
+use crate::files::reader::Files;
+use crate::files::walk::{self, Found, Scope};
 use crate::input::usage;
 
 #[derive(Default)]

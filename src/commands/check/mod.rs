@@ -2,11 +2,8 @@ mod audit;
 mod build;
 mod change;
 mod event;
-mod files;
 mod inputs;
-mod inventory;
 mod patch;
-mod walk;
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
@@ -71,7 +68,7 @@ pub(crate) struct Args {
 pub(crate) async fn run(mut args: Args, settings: &Settings) -> Result<Status, Error> {
     let reporter = args.reports.start(settings)?;
     args.images = expand_wildcards(&args.images);
-    args.audit.gather_files(&mut args.images);
+    crate::files::gather(&mut args.audit.files, &mut args.images);
     note_hosts_among_images(&args.images);
     if let Some(path) = &args.event {
         if args.login.has_username() && args.event_registry.is_none() {

@@ -146,3 +146,23 @@ fn odd_entries_and_lone_documents_are_called_what_they_are() {
         .says(&["schema-1"])
         .never_says("config");
 }
+
+#[test]
+fn containerd_from_2_1_on_fetches_every_entry_that_suits_the_node() {
+    let variant = |platform, byte| Image::build(platform, &[Layer::opaque(vec![byte; 10_000])], serde_json::json!({}));
+    let index =
+        Image::index([variant(LTSC2025, 1), variant(LTSC2022, 2), variant(LTSC2019, 3), variant("linux/amd64", 4)]);
+    let (sandbox, registry) = (Sandbox::new(), crate::support::registry::Registry::with(&index));
+    let check = |host: &str, runtime: &str| sandbox.check(&registry.name("app:v1"), host, &["--runtime", runtime]);
+    let (old, new) = ("containerd/2.0.5", "containerd/2.1.9");
+    let cases = [("ltsc2025", new), ("ltsc2025", old), ("ltsc2022", new), ("linux/amd64", new)];
+    assert_eq!(
+        cases.map(|(host, runtime)| check(host, runtime)["download"]["bytes"].take()),
+        [20_000, 10_000, 10_000, 10_000]
+    );
+
+    registry.script(crate::support::registry::Act::status(404).on("GET", &index.children[1].digest));
+    assert_eq!(check("ltsc2025", old)["verdict"], "compatible");
+    let missing = check("ltsc2025", new);
+    assert_eq!((&missing["pulls"], &missing["findings"][0]["code"]), (&false.into(), &"variant-missing".into()));
+}

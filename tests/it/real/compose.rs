@@ -179,7 +179,7 @@ fn each_active_service_has_the_image_the_platform_and_the_arguments_that_compose
         let mut sandbox = Sandbox::new();
         let flags = Generator { random: Rng::with_seed(seed), registry: &registry.address }.project(&mut sandbox);
         let config = sandbox.run(
-            &super::in_tools("builders/bin/docker-compose"),
+            &super::rig::in_tools("builders/bin/docker-compose"),
             &[&flags[..], &["-p", "shop", "config", "--format", "json"]].concat(),
         );
         let expected = by_compose(&config.succeeds().json(), &sandbox, &registry.address);

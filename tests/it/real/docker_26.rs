@@ -15,7 +15,7 @@ fn layers_arrive_compressed_and_a_base_that_docker_pushed_is_not_sent_again() {
     let mut sandbox = Sandbox::new();
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/docker-daemon.sh");
     let mut daemon = Daemon::start(
-        sandbox.command(script, &[super::in_tools("docker-26/usr/sbin/dockerd"), sandbox.path("docker")]),
+        sandbox.command(script, &[super::rig::in_tools("docker-26/usr/sbin/dockerd"), sandbox.path("docker")]),
     );
     daemon.wait_until(|daemon| daemon.log().contains("API listen on"));
     sandbox.set("DOCKER_HOST", &format!("unix://{}", sandbox.path("docker/docker.sock")));

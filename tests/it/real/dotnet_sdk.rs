@@ -36,7 +36,7 @@ fn two_published_images_are_checked_assembled_and_pushed() {
         let base = format!("-p:ContainerBaseImage={}", upstream.put(&sandbox, &format!("base:{tag}"), &base, &[]));
         let archive = format!("-p:ContainerArchiveOutputPath={}", sandbox.path(&format!("{tag}.tar.gz")));
         let publish = ["publish", "app", "--disable-build-servers", "-t:PublishContainer", &base, &archive];
-        sandbox.run(&super::in_tools("builders/lib/dotnet/dotnet"), &publish).succeeds();
+        sandbox.run(&super::rig::in_tools("builders/lib/dotnet/dotnet"), &publish).succeeds();
     }
 
     // These bases have no .NET to start.

@@ -1,8 +1,10 @@
 //! The histories, with containerd for each pull and crane for each push.
 
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
 use serde_json::json;
 
-use super::rig::{Containerd, PASSWORD, USER, hosts_dir};
+use super::rig::{Containerd, PASSWORD, Puller, USER, hosts_dir};
 use crate::mirror::histories::{Login, Name, Programs, play_all};
 use crate::support::binary::{Mirror, Sandbox};
 use crate::support::images::{Image, LTSC2022};
@@ -56,9 +58,12 @@ impl Programs for Real<'_> {
 #[test]
 #[ignore = "needs real programs"]
 fn containerd_and_crane_get_what_the_upstream_would_give() {
-    let counts = play_all(0..18, |play| {
-        let sandbox = Sandbox::new();
-        play(Some(&Real { sandbox: &sandbox, containerd: Containerd::start(&sandbox) }));
+    let played = AtomicUsize::new(0);
+    let count = std::env::var("IMGCOMPAT_TEST_REAL_HISTORIES").map_or(18, |count| count.parse().unwrap());
+    let counts = play_all(0..count, |play| {
+        let pullers = [Puller::V1, Puller::Local, Puller::Transfer, Puller::Ranges(512)];
+        let (sandbox, puller) = (Sandbox::new(), pullers[played.fetch_add(1, SeqCst) % pullers.len()]);
+        play(Some(&Real { sandbox: &sandbox, containerd: Containerd::start_as(&sandbox, puller) }));
     });
     for what in ["answers as the upstream's", "refusals as the upstream's", "pushes that arrived"] {
         assert!(counts.contains_key(what), "there were no {what}");
@@ -66,7 +71,7 @@ fn containerd_and_crane_get_what_the_upstream_would_give() {
 }
 
 /// As the only host, so that a fallback neither hides a failure nor adds a try.
-fn without_fallback(sandbox: &Sandbox, mirror: &Mirror, upstream: &Registry) -> String {
+pub fn without_fallback(sandbox: &Sandbox, mirror: &Mirror, upstream: &Registry) -> String {
     sandbox.write(&format!("only.d/{}/hosts.toml", upstream.address), format!("server = '{}'\n[host]\n", mirror.url()));
     sandbox.path("only.d")
 }

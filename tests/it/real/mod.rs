@@ -18,6 +18,7 @@ mod kubelet;
 mod logins;
 mod monitoring;
 mod pushes;
+mod ranges;
 mod replicas;
 mod rig;
 mod signatures;
@@ -25,9 +26,3 @@ mod sources;
 mod start;
 mod templates;
 mod unpacking;
-
-/// A path below the folder in which `tests/real.sh` keeps what it does not put on PATH.
-fn in_tools(path: &str) -> String {
-    let usual = format!("{}/.cache/imgcompat-tools", std::env::var("HOME").unwrap());
-    format!("{}/{path}", std::env::var("IMGCOMPAT_TOOLS").unwrap_or(usual))
-}

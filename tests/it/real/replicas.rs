@@ -2,58 +2,15 @@
 
 use serde_json::json;
 
+use super::histories::without_fallback;
 use super::rig::*;
 use crate::mirror::foreign::Foreign;
 use crate::support::binary::{Mirror, Sandbox};
 use crate::support::images::*;
-use crate::support::programs::{Daemon, free_address};
 use crate::support::registry::{Act, Gate, Registry};
 use crate::support::{Random, eventually};
 
 const MIB: usize = 1 << 20;
-
-struct Minio {
-    daemon: Daemon,
-    url: String,
-}
-
-impl Minio {
-    fn start(sandbox: &mut Sandbox) -> Self {
-        let (address, console) = (free_address(), free_address());
-        let mut command =
-            sandbox.command("minio", &["server", "minio", "--address", &address, "--console-address", &console]);
-        command.envs([
-            ("MINIO_UPDATE", "off"),
-            ("MINIO_BROWSER", "off"),
-            ("MINIO_ROOT_USER", "mirror"),
-            ("MINIO_ROOT_PASSWORD", "password"),
-        ]);
-        let minio = Self { daemon: Daemon::listening_at(command, &address), url: format!("http://{address}") };
-        eventually("the bucket is made", || minio.put(sandbox, "layers", ""));
-        let login = [
-            ("AWS_ACCESS_KEY_ID", "mirror"),
-            ("AWS_SECRET_ACCESS_KEY", "password"),
-            ("AWS_ALLOW_HTTP", "true"),
-            ("AWS_ENDPOINT_URL", &minio.url),
-        ];
-        login.iter().for_each(|(name, value)| sandbox.set(name, value));
-        sandbox.set("IMGCOMPAT_BUCKET", "s3://layers/shared");
-        minio
-    }
-
-    fn put(&self, sandbox: &Sandbox, path: &str, content: &str) -> bool {
-        let hash = format!("x-amz-content-sha256: {}", &digest(content.as_bytes())[7..]);
-        let signed = ["--aws-sigv4", "aws:amz:us-east-1:s3", "--user", "mirror:password", "--header", &hash];
-        sandbox
-            .run(
-                "curl",
-                &[&signed[..], &["--fail", "-X", "PUT", "--data-binary", content, &format!("{}/{path}", self.url)]]
-                    .concat(),
-            )
-            .code
-            == Some(0)
-    }
-}
 
 fn replicas(sandbox: &Sandbox, upstream: &Registry) -> [Mirror; 2] {
     ["one", "two"].map(|folder| sandbox.mirror(upstream, &["--cache-dir", folder]))
@@ -91,6 +48,43 @@ fn a_layer_is_downloaded_once_for_all_replicas_and_a_failing_bucket_fails_no_pul
     pull(&one, &Layer::opaque("while the bucket hangs"));
     drop(minio);
     pull(&sandbox.mirror(&upstream, &["--cache-dir", "three"]), &layer);
+}
+
+#[test]
+#[ignore = "needs real programs"]
+fn containerd_fetches_a_private_layer_from_the_bucket_once_the_mirror_has_let_it_in() {
+    let (mut sandbox, layer) = (Sandbox::new(), Layer::opaque(Random(1).bytes(20 * MIB)));
+    let _minio = Minio::start(&mut sandbox);
+    sandbox.write("imgcompat.toml", "serve.bucket-redirect = true");
+    let upstream =
+        Registry::with(&Image::index([Image::build("linux/amd64", std::slice::from_ref(&layer), json!({}))]));
+    upstream.make_private("app", USER, PASSWORD);
+    let [one, two] = replicas(&sandbox, &upstream);
+    let pull = |mirror: &Mirror, puller, password: &str| {
+        let flags = [&format!("--user={USER}:{password}"), &*upstream.name("app:v1")];
+        Containerd::start_as(&sandbox, puller).fetch(
+            &without_fallback(&sandbox, mirror, &upstream),
+            "linux/amd64",
+            &flags,
+        )
+    };
+    pull(&one, Puller::V1, PASSWORD).succeeds();
+    wait_for_uploads(&one, 2);
+    // The other replica has to hash the bucket's copy first.
+    eventually("it redirects too", || {
+        pull(&two, Puller::V1, PASSWORD).succeeds();
+        two.metric(r#"bucket_operations_total{outcome="redirected"}"#) > 0
+    });
+
+    for mirror in [&one, &two] {
+        let before = mirror.metric("served_bytes_total");
+        for puller in [Puller::V1, Puller::Transfer, Puller::Ranges(8 * MIB)] {
+            pull(mirror, puller, PASSWORD).succeeds();
+        }
+        assert!(mirror.metric("served_bytes_total") - before < layer.bytes.len() as u64 / 100);
+        pull(mirror, Puller::V1, "wrong").fails();
+    }
+    assert_eq!(two.metric("upstream_bytes_total"), 0);
 }
 
 #[test]

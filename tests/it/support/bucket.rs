@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use bytes::Bytes;
 
 use super::binary::Sandbox;
-use super::images::Layer;
+use super::images::{Layer, digest};
 use super::registry::{Act, Registry, Reply, Seen};
 
 #[derive(Clone)]
@@ -60,7 +60,9 @@ impl Bucket {
 }
 
 fn answer(objects: &mut HashMap<String, Bytes>, seen: &Seen) -> Reply {
-    let headers = vec![("etag", "\"1\"".into()), ("last-modified", "Sat, 01 Jan 2000 00:00:00 GMT".into())];
+    let content = if seen.method == "PUT" { Some(&seen.body) } else { objects.get(&seen.path) };
+    let tag = format!("\"{}\"", digest(content.map_or(&[], |bytes| bytes)));
+    let headers = vec![("etag", tag), ("last-modified", "Sat, 01 Jan 2000 00:00:00 GMT".into())];
     if seen.method == "PUT" {
         objects.insert(seen.path.clone(), seen.body.clone());
         return Reply(200, headers, Bytes::new());

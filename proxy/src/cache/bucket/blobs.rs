@@ -20,6 +20,7 @@ use tokio_util::task::TaskTracker;
 use super::checksums::{BLOCK_BYTES, Checksums};
 #[cfg(feature = "bucket")]
 use super::cloud::open as open_storage;
+use super::redirects::Copies;
 use super::storage::Storage;
 use crate::cache::disk::store::Store;
 use crate::cache::file::FileRange;
@@ -38,12 +39,14 @@ const MAX_HINT_BYTES: u64 = 256;
 const MAX_CHECKSUMS_BYTES: u64 = 4 << 20;
 
 pub(crate) struct Bucket {
-    storage: Box<dyn Storage>,
+    pub(super) storage: Box<dyn Storage>,
+    /// `None` unless clients are sent to the bucket.
+    pub(super) copies: Option<Copies>,
     resting_until: Mutex<Instant>,
     uploading: Semaphore,
     pending_uploads: TaskTracker,
-    tasks: Tasks,
-    metrics: Arc<Metrics>,
+    pub(super) tasks: Tasks,
+    pub(super) metrics: Arc<Metrics>,
 }
 
 /// A blob that the bucket has.
@@ -67,7 +70,7 @@ fn open_storage(_: &str) -> Result<Box<dyn Storage>, Error> {
     Err(crate::config::misconfigured("this build cannot use a bucket", "build it with the `bucket` feature"))
 }
 
-fn blob_key(digest: &Digest) -> String {
+pub(super) fn blob_key(digest: &Digest) -> String {
     format!("v1/objects/{}/{}", digest.algorithm(), digest.hex())
 }
 
@@ -88,9 +91,15 @@ fn once(bytes: impl Into<Bytes>) -> ByteStream {
 }
 
 impl Bucket {
-    pub(crate) fn open(url: &str, tasks: Tasks, metrics: Arc<Metrics>) -> Result<Arc<Self>, Error> {
+    pub(crate) fn open(
+        url: &str,
+        takes_clients: bool,
+        tasks: Tasks,
+        metrics: Arc<Metrics>,
+    ) -> Result<Arc<Self>, Error> {
         Ok(Arc::new(Self {
             storage: open_storage(url)?,
+            copies: takes_clients.then(Copies::new),
             resting_until: Mutex::new(Instant::now()),
             uploading: Semaphore::new(MAX_UPLOADS),
             pending_uploads: TaskTracker::new(),
@@ -114,7 +123,7 @@ impl Bucket {
     }
 
     /// For what a client is waiting on.
-    async fn quickly<T>(&self, operation: impl Future<Output = Result<T, Error>>) -> Option<T> {
+    pub(super) async fn quickly<T>(&self, operation: impl Future<Output = Result<T, Error>>) -> Option<T> {
         if Instant::now() < *self.resting_until.lock() {
             return None;
         }
@@ -124,7 +133,7 @@ impl Bucket {
 
     /// An object that has not the size which a manifest lists is a miss, and will be replaced.
     pub(crate) async fn find(self: &Arc<Self>, digest: &Digest, listed_size: Option<u64>) -> Option<BucketBlob> {
-        let size = self.quickly(self.storage.size(blob_key(digest))).await.flatten();
+        let size = self.quickly(self.storage.stat(blob_key(digest))).await.flatten().map(|stat| stat.size);
         let size = size.filter(|size| *size > 0 && listed_size.is_none_or(|listed| listed == *size));
         self.metrics.bucket.count(if size.is_some() { "hit" } else { "miss" });
         let size = size?;
@@ -138,7 +147,7 @@ impl Bucket {
 
     /// An object that is missing or too large reads as empty.
     async fn read_small(&self, key: String, max_bytes: u64) -> Result<Vec<u8>, Error> {
-        match self.storage.size(key.clone()).await? {
+        match self.storage.stat(key.clone()).await?.map(|stat| stat.size) {
             Some(size) if (1..=max_bytes).contains(&size) => {
                 Ok(self.storage.read(key, 0..size).await?.try_collect::<Vec<_>>().await?.concat())
             }
@@ -148,6 +157,9 @@ impl Bucket {
 
     /// Copies a cached blob to the bucket in the background, unless it is evicted first.
     pub(crate) fn upload_later(self: &Arc<Self>, store: Arc<Store>, digest: Digest, upload: Upload) {
+        if let (Some(copies), Upload::Everything) = (&self.copies, upload) {
+            copies.expect(&digest);
+        }
         let bucket = Arc::clone(self);
         let mut pending = self.pending_uploads.token();
         self.tasks.spawn(async move {
@@ -188,6 +200,7 @@ impl Bucket {
         }
         if upload == Upload::Everything {
             self.storage.write(blob_key(digest), FileRange { file, range: 0..size }.into_stream()).await?;
+            self.note_own_copy(digest).await;
             self.metrics.bucket.count("stored");
         }
         Ok(())

@@ -13,10 +13,11 @@ use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
 use object_store::azure::{AzureConfigKey, MicrosoftAzureBuilder};
 use object_store::buffered::BufWriter;
 use object_store::path::Path;
+use object_store::signer::Signer;
 use object_store::{ClientConfigKey, GetOptions, ObjectStore, ObjectStoreExt, RetryConfig};
 use tokio::io::AsyncWriteExt;
 
-use super::storage::Storage;
+use super::storage::{Stat, Storage};
 use crate::config::misconfigured;
 
 const PART_BYTES: usize = 8 << 20;
@@ -25,7 +26,19 @@ const REQUEST_TIMEOUT: &str = "5m";
 
 struct Cloud {
     store: Arc<dyn ObjectStore>,
+    signer: Arc<dyn Signer>,
     prefix: String,
+}
+
+impl Cloud {
+    fn new(store: impl ObjectStore + Signer, prefix: &str) -> Self {
+        let store = Arc::new(store);
+        Self { store: Arc::clone(&store) as _, signer: store, prefix: prefix.into() }
+    }
+
+    fn path(&self, key: &str) -> Path {
+        Path::from(format!("{}/{key}", self.prefix))
+    }
 }
 
 pub(crate) fn open(url: &str) -> Result<Box<dyn Storage>, Error> {
@@ -34,21 +47,21 @@ pub(crate) fn open(url: &str) -> Result<Box<dyn Storage>, Error> {
     let (scheme, rest) = url.split_once("://").unwrap_or_default();
     let (name, prefix) = rest.split_once('/').unwrap_or((rest, ""));
     let retry = RetryConfig { max_retries: 2, retry_timeout: Duration::from_secs(10), ..RetryConfig::default() };
-    let store: Result<Arc<dyn ObjectStore>, _> = match scheme {
+    let cloud = match scheme {
         _ if name.is_empty() => return Err(unusable("its URL names no bucket".into())),
         "s3" => {
             let builder = AmazonS3Builder::from_env()
                 .with_config(AmazonS3ConfigKey::Client(ClientConfigKey::Timeout), REQUEST_TIMEOUT);
-            builder.with_bucket_name(name).with_retry(retry).build().map(|store| Arc::new(store) as _)
+            builder.with_bucket_name(name).with_retry(retry).build().map(|store| Cloud::new(store, prefix))
         }
         "az" => {
             let builder = MicrosoftAzureBuilder::from_env()
                 .with_config(AzureConfigKey::Client(ClientConfigKey::Timeout), REQUEST_TIMEOUT);
-            builder.with_container_name(name).with_retry(retry).build().map(|store| Arc::new(store) as _)
+            builder.with_container_name(name).with_retry(retry).build().map(|store| Cloud::new(store, prefix))
         }
         _ => return Err(unusable(format!("{scheme}:// is not a known kind"))),
     };
-    Ok(Box::new(Cloud { store: store.map_err(|error| unusable(error.to_string()))?, prefix: prefix.to_owned() }))
+    Ok(Box::new(cloud.map_err(|error| unusable(error.to_string()))?))
 }
 
 /// Only the first words of the cause are kept: what follows may quote a signed URL or a response.
@@ -57,21 +70,24 @@ fn failed(error: impl std::error::Error + 'static) -> Error {
     Error::new(ErrorKind::Unavailable, cause.split(['?', '<', '{']).next().unwrap_or_default())
 }
 
-impl Cloud {
-    fn path(&self, key: &str) -> Path {
-        Path::from(format!("{}/{key}", self.prefix))
-    }
-}
-
 impl Storage for Cloud {
-    fn size(&self, key: String) -> BoxFuture<'_, Result<Option<u64>, Error>> {
+    fn stat(&self, key: String) -> BoxFuture<'_, Result<Option<Stat>, Error>> {
         Box::pin(async move {
             match self.store.head(&self.path(&key)).await {
-                Ok(object) => Ok(Some(object.size)),
+                Ok(object) => {
+                    let version = format!("{} {}", object.e_tag.unwrap_or_default(), object.last_modified);
+                    Ok(Some(Stat { size: object.size, version }))
+                }
                 // S3 says 403 for a missing key to those who may not list the bucket.
                 Err(object_store::Error::NotFound { .. } | object_store::Error::PermissionDenied { .. }) => Ok(None),
                 Err(error) => Err(failed(error)),
             }
+        })
+    }
+
+    fn signed_url(&self, key: String, lifetime: Duration) -> BoxFuture<'_, Result<String, Error>> {
+        Box::pin(async move {
+            Ok(self.signer.signed_url(http::Method::GET, &self.path(&key), lifetime).await.map_err(failed)?.into())
         })
     }
 

@@ -4,4 +4,5 @@ pub(super) mod blobs;
 pub(super) mod checksums;
 #[cfg(feature = "bucket")]
 pub(super) mod cloud;
+pub(super) mod redirects;
 pub(super) mod storage;

@@ -14,7 +14,8 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit, watch};
 use tokio::time::timeout;
 
 use super::failures::FailedDownloads;
-use super::transfer::{Fault, MAX_CONNECTIONS, RangeReader, Split, Transfer};
+use super::pieces::{MAX_CONNECTIONS, Split};
+use super::transfer::{Fault, RangeReader, Transfer};
 use super::view::{Download, State, mismatch};
 use crate::budget::Budget;
 use crate::cache::bucket::blobs::{Bucket, BucketBlob, Upload};
@@ -334,8 +335,8 @@ impl Job {
         body: Option<Box<BlobBody>>,
         publish: Publish,
     ) -> Result<u64, Fault> {
-        // An answer that is not a range will bring all the rest by itself.
-        let may_split = body.as_ref().is_none_or(|body| body.is_partial());
+        // An upstream that has refused or ignored one range gets no other.
+        let may_split = body.as_ref().is_none_or(|body| body.is_partial() || body.has_outrun_range);
         let connections = if may_split { self.extra_connections(transfer) } else { Vec::new() };
         let helpers =
             connections.iter().map(|_| BlobReader::of_ranges(self.upstream().clone(), transfer.size)).collect();
@@ -354,12 +355,12 @@ impl Job {
         publish: Publish,
     ) -> Result<u64, Fault> {
         let is_publishing = AtomicBool::new(publish == Publish::AsTheyArrive);
-        let on_front = |front| {
+        let on_write = || {
             if is_publishing.load(Ordering::Relaxed) {
-                self.publish_up_to(transfer, front);
+                self.publish(transfer);
             }
         };
-        let mut running = pin!(transfer.run(main, helpers, &on_front));
+        let mut running = pin!(transfer.run(main, helpers, &on_write));
         if publish == Publish::AfterHold {
             if let Ok(outcome) = timeout(HOLD_TIME, &mut running).await {
                 return outcome;
@@ -367,25 +368,27 @@ impl Job {
             is_publishing.store(true, Ordering::Relaxed);
             // A download that has broken off promises nothing until it advances again.
             if !self.upstream().has_failed() {
-                on_front(transfer.front());
+                on_write();
             }
         }
         running.await
     }
 
     fn extra_connections(&self, transfer: &Transfer) -> Vec<SemaphorePermit<'_>> {
-        let wanted = transfer.unfinished_pieces().min(MAX_CONNECTIONS).saturating_sub(1);
+        let wanted = transfer.pieces.unfinished().min(MAX_CONNECTIONS).saturating_sub(1);
         (0..wanted).map_while(|_| self.resources.extra_connections.try_acquire().ok()).collect()
     }
 
     /// The last byte waits for the digest, so that wrong bytes never look complete.
-    fn publish_up_to(&self, transfer: &Transfer, front: u64) {
+    fn publish(&self, transfer: &Transfer) {
+        let front = transfer.front();
         let readable = front.min(transfer.size.unwrap_or(front).saturating_sub(1));
         if readable > 0 {
             self.state.send_replace(State::Arriving {
                 file: Arc::clone(&transfer.file),
                 size: transfer.size,
                 readable,
+                pieces: Arc::clone(&transfer.pieces),
             });
         }
     }

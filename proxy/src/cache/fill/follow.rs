@@ -1,13 +1,14 @@
 //! One client's way through a blob that is cached, still arriving, or too much for the cache.
 //!
-//! A client leaves a fill for a request of its own whenever the fill would fail it, or keep it waiting.
+//! A range far ahead steers the fill, and waits for it. A client leaves for a request of its own only if the fill would
+//! fail it, or stands still.
 
 use std::fs::File;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::{StreamExt, stream};
+use futures_util::{StreamExt, TryStreamExt, stream};
 use imgcompat_scanner::{Error, ErrorKind};
 use tokio::time::timeout;
 
@@ -18,13 +19,12 @@ use crate::cache::file::{Chunk, ChunkStream, FileRange, hash};
 use crate::cache::outcome::CacheOutcome;
 use crate::upstream::{BlobReader, BlobSource};
 
-/// A range that starts this near the front of a fill just waits for it.
+/// A request of its own would not get a range this near the front any sooner than the fill's does.
 const NEAR_BYTES: u64 = 1 << 20;
-/// For one further ahead, the front is watched for a moment. If it will not be there soon, the range is fetched.
-const WATCH_TIME: Duration = Duration::from_millis(100);
-const MAX_WATCH_TIMES_TO_WAIT: u64 = 8;
-/// How long somebody else's download may stand still.
-const STRANGER_STALL_TIMEOUT: Duration = Duration::from_secs(5);
+/// How long a download may stand still before a client tries its luck, unless that would repeat the very same request.
+const STALL_TIMEOUT: Duration = Duration::from_secs(5);
+/// How long a later range of a blob that is passed through may keep its client from the status.
+const MAX_RANGE_WAIT: Duration = Duration::from_secs(2);
 
 pub(crate) struct Follower {
     fill: Fill,
@@ -73,28 +73,36 @@ impl Follower {
 
     /// The bytes of `range`, or of the whole blob. In that case the stream completes only when the digest holds.
     ///
-    /// Returns once the first of them are there or imminent, so that a failure can still become an error status.
+    /// Returns once the first of them are there or on their way, so that a failure can still become an error status.
     pub(crate) async fn read(self, range: Option<Range<u64>>) -> Result<ChunkStream, Error> {
         let whole = 0..self.size.unwrap_or(u64::MAX);
         let rest = range.unwrap_or(whole.clone());
-        let is_imminent = match &*self.fill.state.borrow() {
-            State::Arriving { readable, .. } => rest.start <= readable + NEAR_BYTES,
-            _ => false,
-        };
-        let mut cursor = Cursor {
+        let is_on_its_way = matches!(*self.fill.state.borrow(), State::Arriving { .. });
+        let is_later_range = rest.start > 0;
+        let cursor = Cursor {
             follower: self,
             is_whole_blob: rest == whole,
             rest,
             sent_from: None,
             direct: None,
             has_tried_to_leave: false,
-            is_promised: false,
+            is_promised: is_on_its_way,
         };
-        let first = if is_imminent { None } else { cursor.next().await? };
-        cursor.is_promised = true;
-        let others =
-            stream::try_unfold(cursor, async |mut cursor| Ok(cursor.next().await?.map(|chunk| (chunk, cursor))));
-        Ok(stream::iter(first.map(Ok)).chain(others).boxed())
+        let next = async |mut cursor: Cursor| {
+            let chunk = cursor.next().await?;
+            cursor.is_promised = true;
+            Ok(chunk.map(|chunk| (chunk, cursor)))
+        };
+        let mut chunks = stream::try_unfold(cursor, next).fuse().boxed();
+        let first = if is_on_its_way {
+            None
+        } else if is_later_range {
+            // containerd takes all ranges of a layer from one host, so an error for lateness would fail its pull.
+            timeout(MAX_RANGE_WAIT, chunks.try_next()).await.unwrap_or(Ok(None))?
+        } else {
+            chunks.try_next().await?
+        };
+        Ok(stream::iter(first.map(Ok)).chain(chunks).boxed())
     }
 }
 
@@ -119,20 +127,20 @@ impl Cursor {
         loop {
             let state = self.follower.fill.state.borrow_and_update().clone();
             let is_own = self.follower.fill.is_owned_by(&self.follower.owner);
+            if let Some((file, end)) = state.sendable_from(self.rest.start) {
+                self.sent_from = Some(Arc::clone(file));
+                let range = self.rest.start..end.min(self.rest.end);
+                return Ok(Some(Chunk::File(FileRange { file: Arc::clone(file), range })));
+            }
             match state {
-                State::Whole { file, size: end } | State::Arriving { file, readable: end, .. }
-                    if end > self.rest.start =>
-                {
-                    self.sent_from = Some(Arc::clone(&file));
-                    return Ok(Some(Chunk::File(FileRange { file, range: self.rest.start..end.min(self.rest.end) })));
-                }
                 State::Whole { .. } if self.follower.size.is_none() => return Ok(None),
                 State::Whole { .. } => {
                     return Err(Error::new(ErrorKind::Invalid, "the blob is shorter than was stated"));
                 }
                 State::Failed(error) if is_own => return Err(error),
                 State::Failed(_) | State::Uncached { .. } => return Box::pin(self.leave(self.reader())).await,
-                State::Waiting | State::Arriving { .. } => {}
+                State::Arriving { pieces, .. } => pieces.hasten(self.rest.start),
+                State::Waiting => {}
             }
             if let Some(chunk) = Box::pin(self.wait_or_leave(is_own)).await? {
                 return Ok(Some(chunk));
@@ -140,28 +148,19 @@ impl Cursor {
         }
     }
 
-    /// Waits for the fill to advance. If that is too slow and the upstream is quicker, gives the upstream's first bytes.
+    /// Waits for the fill to advance. If it stands still and the upstream does not, gives the upstream's first bytes.
     async fn wait_or_leave(&mut self, is_own: bool) -> Result<Option<Chunk>, Error> {
         let fill = &mut self.follower.fill;
-        let front = fill.readable();
-        let is_far_ahead = self.rest.start > front + NEAR_BYTES;
+        let is_far_ahead = self.rest.start > fill.readable() + NEAR_BYTES;
         if self.has_tried_to_leave || (is_own && !is_far_ahead) {
             fill.state.changed().await.map_err(|_| abandoned())?;
             return Ok(None);
         }
-        let reader = if is_far_ahead {
-            tokio::time::sleep(WATCH_TIME).await;
-            let advance = fill.readable().saturating_sub(front);
-            if fill.readable() + advance * MAX_WATCH_TIMES_TO_WAIT > self.rest.start {
-                return Ok(None);
-            }
-            BlobReader::of_ranges(self.follower.upstream.clone(), self.follower.size)
-        } else {
-            if let Ok(changed) = timeout(STRANGER_STALL_TIMEOUT, fill.state.changed()).await {
-                return changed.map(|()| None).map_err(|_| abandoned());
-            }
-            self.reader()
-        };
+        if let Ok(changed) = timeout(STALL_TIMEOUT, fill.state.changed()).await {
+            return changed.map(|()| None).map_err(|_| abandoned());
+        }
+        let Follower { upstream, size, .. } = &self.follower;
+        let reader = if is_far_ahead { BlobReader::of_ranges(upstream.clone(), *size) } else { self.reader() };
         self.has_tried_to_leave = true;
         let first = self.leave(reader).await;
         if first.is_err() {

@@ -1,34 +1,28 @@
 //! Gets a blob into a partial file over a few connections, and hashes it as its front advances.
-//!
-//! The stores behind registries limit each connection, so ranges in parallel are what makes a cold pull fast.
 
-use std::collections::BTreeSet;
 use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use bytes::Bytes;
-use futures_util::future::join_all;
+use futures_util::future::try_join_all;
 use imgcompat_scanner::Error;
 use imgcompat_scanner::oci::Digest;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
+use super::claims::{Claims, Turn};
+use super::pieces::{Piece, Pieces, Split};
 use crate::cache::bucket::blobs::BucketReader;
-use crate::cache::bucket::checksums::BLOCK_BYTES;
 use crate::cache::disk::store::Partial;
 use crate::cache::file::{hash, write_at};
 use crate::tasks::Tasks;
 use crate::upstream::BlobReader;
 
-pub(crate) const MAX_CONNECTIONS: usize = 6;
-const MIN_MIDDLING_BYTES: u64 = (2 << 20) + 1;
-const MIN_LARGE_BYTES: u64 = 32 << 20;
-const MIN_PIECE_BYTES: u64 = 8 << 20;
-const MAX_PIECE_BYTES: u64 = 256 << 20;
 /// Room for a blob of unknown size is set aside in steps of this much at least.
 const GROWTH_BYTES: u64 = 256 << 10;
 /// Syncing as it arrives leaves little for the commit, which the last byte waits for.
@@ -46,6 +40,10 @@ pub(crate) trait RangeReader: Send {
     fn seek(&mut self, range: Range<u64>);
     /// The next bytes of the range, or `None` at its end.
     fn next(&mut self) -> impl Future<Output = Result<Option<Bytes>, Error>> + Send;
+    /// How long it lets another connection's request go unanswered before it asks too.
+    fn patience(&self) -> Duration;
+    /// Says that a request for the next range has gone unanswered.
+    fn hurry(&mut self) {}
 }
 
 impl RangeReader for BlobReader {
@@ -55,6 +53,14 @@ impl RangeReader for BlobReader {
 
     async fn next(&mut self) -> Result<Option<Bytes>, Error> {
         self.next().await
+    }
+
+    fn patience(&self) -> Duration {
+        self.patience()
+    }
+
+    fn hurry(&mut self) {
+        self.hurry();
     }
 }
 
@@ -66,41 +72,10 @@ impl RangeReader for BucketReader<'_> {
     async fn next(&mut self) -> Result<Option<Bytes>, Error> {
         self.next().await
     }
-}
 
-/// Which blobs are worth more than one request.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Split {
-    OnlyLarge,
-    /// A manifest has just named the blob, so a node is waiting for the slowest of its layers.
-    MiddlingToo,
-}
-
-impl Split {
-    pub(crate) fn piece_length(self, size: u64) -> u64 {
-        let connections = MAX_CONNECTIONS as u64;
-        let length = if size >= MIN_LARGE_BYTES {
-            // Two rounds for each connection keep the front moving, and the request count modest.
-            size.div_ceil(2 * connections).clamp(MIN_PIECE_BYTES, MAX_PIECE_BYTES)
-        } else if size >= MIN_MIDDLING_BYTES && self == Self::MiddlingToo {
-            // One round, since a second trip to the upstream would cost more than it gains.
-            size.div_ceil(connections)
-        } else {
-            return size;
-        };
-        length.next_multiple_of(BLOCK_BYTES)
-    }
-}
-
-struct Piece {
-    /// The next offset to write.
-    position: AtomicU64,
-    end: u64,
-}
-
-impl Piece {
-    fn rest(&self) -> Range<u64> {
-        self.position.load(Relaxed)..self.end
+    /// Each of its connections gives up by itself before that.
+    fn patience(&self) -> Duration {
+        Duration::from_secs(60)
     }
 }
 
@@ -111,31 +86,24 @@ pub(crate) struct Transfer {
     reserved: AtomicU64,
     digest: Digest,
     pub(crate) size: Option<u64>,
-    pieces: Vec<Piece>,
+    pub(crate) pieces: Arc<Pieces>,
     tasks: Tasks,
 }
 
 /// What the connections of one run share.
 struct Run<'a> {
-    /// The indexes of the pieces that are unfinished, and that nobody is reading.
-    waiting: Mutex<BTreeSet<usize>>,
+    claims: Claims<'a>,
     front: watch::Sender<u64>,
-    on_front: &'a (dyn Fn(u64) + Sync),
+    on_write: &'a (dyn Fn() + Sync),
 }
 
 impl Transfer {
     pub(crate) fn new(partial: Partial, digest: Digest, size: Option<u64>, split: Split, tasks: Tasks) -> Self {
-        let end = size.unwrap_or(u64::MAX);
-        let length = size.map_or(u64::MAX, |size| split.piece_length(size)).max(1);
-        let piece = |number: u64| {
-            let start = number * length;
-            Piece { position: AtomicU64::new(start), end: start.saturating_add(length).min(end) }
-        };
         Self {
             file: Arc::clone(&partial.file),
             reserved: AtomicU64::new(partial.reserved()),
             partial: Arc::new(Mutex::new(Some(partial))),
-            pieces: (0..end.div_ceil(length)).map(piece).collect(),
+            pieces: Pieces::new(size, split).into(),
             digest,
             size,
             tasks,
@@ -144,25 +112,19 @@ impl Transfer {
 
     /// How many bytes from the start are on disk.
     pub(crate) fn front(&self) -> u64 {
-        let unfinished = self.pieces.iter().map(Piece::rest).find(|rest| !rest.is_empty());
-        unfinished.map_or(self.size.unwrap_or(u64::MAX), |rest| rest.start)
-    }
-
-    pub(crate) fn unfinished_pieces(&self) -> usize {
-        self.pieces.iter().filter(|piece| !piece.rest().is_empty()).count()
+        self.pieces.next_gap(0)
     }
 
     /// Reads what is missing, and returns the blob's size once the file holds it, verified.
     ///
-    /// Only `main` has to work: it takes over whatever the `helpers` fail at. `on_front` hears of each advance.
+    /// Only `main` has to work: it takes over whatever the `helpers` fail at. `on_write` hears of each advance.
     pub(crate) async fn run<R: RangeReader>(
         &self,
         main: R,
         helpers: Vec<R>,
-        on_front: &(dyn Fn(u64) + Sync),
+        on_write: &(dyn Fn() + Sync),
     ) -> Result<u64, Fault> {
-        let unfinished = (0..self.pieces.len()).filter(|index| !self.pieces[*index].rest().is_empty());
-        let run = Run { waiting: Mutex::new(unfinished.collect()), front: watch::Sender::new(self.front()), on_front };
+        let run = Run { claims: Claims::new(&self.pieces), front: watch::Sender::new(self.front()), on_write };
         let hashing = self.hash(run.front.subscribe());
         let syncing = self.keep_synced(run.front.subscribe());
         let mut downloaded = Ok(());
@@ -185,39 +147,78 @@ impl Transfer {
         Err(downloaded.err().unwrap_or(Fault::Mismatch))
     }
 
-    async fn download<R: RangeReader>(&self, mut main: R, helpers: Vec<R>, run: &Run<'_>) -> Result<(), Fault> {
-        let help = async |mut helper: R| match self.read_pieces(&mut helper, run).await {
-            Err(Fault::Disk(cause)) => Err(Fault::Disk(cause)),
-            _ => Ok(()),
+    async fn download<R: RangeReader>(&self, main: R, helpers: Vec<R>, run: &Run<'_>) -> Result<(), Fault> {
+        let helping = async {
+            try_join_all(helpers.into_iter().map(|helper| self.help(helper, run))).await?;
+            std::future::pending().await
         };
-        let helping = async { join_all(helpers.into_iter().map(help)).await.into_iter().collect::<Result<(), _>>() };
         // `main` goes first, because its connection is already open at the first piece.
-        tokio::try_join!(biased; self.read_pieces(&mut main, run), helping)?;
-        self.read_pieces(&mut main, run).await
-    }
-
-    /// Takes the foremost waiting piece until there is none. A piece that fails goes back.
-    async fn read_pieces(&self, reader: &mut impl RangeReader, run: &Run<'_>) -> Result<(), Fault> {
-        loop {
-            let Some(index) = run.waiting.lock().pop_first() else { return Ok(()) };
-            if let Err(fault) = self.read_piece(reader, &self.pieces[index], run).await {
-                run.waiting.lock().insert(index);
-                return Err(fault);
-            }
+        tokio::select! {
+            biased;
+            outcome = self.lead(main, run) => outcome,
+            failure = helping => failure,
         }
     }
 
-    async fn read_piece(&self, reader: &mut impl RangeReader, piece: &Piece, run: &Run<'_>) -> Result<(), Fault> {
-        reader.seek(piece.rest());
-        while let Some(chunk) = reader.next().await.map_err(Fault::Source)? {
+    /// Ends when every piece is in the file, whoever has fetched it.
+    async fn lead(&self, mut main: impl RangeReader, run: &Run<'_>) -> Result<(), Fault> {
+        while let Some(Turn { index, is_late }) = run.claims.for_main(main.patience()).await {
+            let piece = &self.pieces.list[index];
+            main.seek(piece.rest());
+            if is_late {
+                main.hurry();
+            }
+            let first = main.next().await;
+            self.read_piece(&mut main, first, piece, run).await?;
+            // Only a blob of unknown size ends before its piece does.
+            if !piece.is_done() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Ends at its first failure, which counts only if it is the disk's.
+    async fn help(&self, mut helper: impl RangeReader, run: &Run<'_>) -> Result<(), Fault> {
+        while let Some(index) = run.claims.ask() {
+            let piece = &self.pieces.list[index];
+            helper.seek(piece.rest());
+            let first = helper.next().await;
+            if !run.claims.take(index) {
+                match first {
+                    Ok(_) => continue,
+                    Err(_) => break,
+                }
+            }
+            let outcome = self.read_piece(&mut helper, first, piece, run).await;
+            run.claims.leave(index);
+            match outcome {
+                Ok(()) => {}
+                Err(Fault::Disk(cause)) => return Err(Fault::Disk(cause)),
+                Err(_) => break,
+            }
+        }
+        Ok(())
+    }
+
+    /// `next` is what `reader` has given first.
+    async fn read_piece(
+        &self,
+        reader: &mut impl RangeReader,
+        mut next: Result<Option<Bytes>, Error>,
+        piece: &Piece,
+        run: &Run<'_>,
+    ) -> Result<(), Fault> {
+        while let Some(chunk) = next.map_err(Fault::Source)? {
             let length = chunk.len() as u64;
             self.write(chunk, piece.rest().start).await.map_err(Fault::Disk)?;
-            piece.position.fetch_add(length, Relaxed);
+            piece.advance(length);
             let front = self.front();
             if front > *run.front.borrow() {
                 run.front.send_replace(front);
-                (run.on_front)(front);
             }
+            (run.on_write)();
+            next = reader.next().await;
         }
         Ok(())
     }

@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
+use super::pieces::Pieces;
 use crate::cache::file::FileRange;
 use crate::cache::outcome::CacheOutcome;
 use crate::upstream::{BlobBody, BlobSource, Probe, SAMPLE_BYTES};
@@ -30,10 +31,12 @@ pub(crate) enum State {
     /// Nothing may be sent yet.
     Waiting,
     /// The first `readable` bytes may be sent. There are some, and they never include the last.
+    /// So may those of the `pieces` further on.
     Arriving {
         file: Arc<File>,
         size: Option<u64>,
         readable: u64,
+        pieces: Arc<Pieces>,
     },
     Whole {
         file: Arc<File>,
@@ -44,6 +47,19 @@ pub(crate) enum State {
         size: Option<u64>,
     },
     Failed(Error),
+}
+
+impl State {
+    /// The file, and where the bytes from `offset` on end that may be sent. `None` if there are none.
+    pub(crate) fn sendable_from(&self, offset: u64) -> Option<(&Arc<File>, u64)> {
+        let (file, end) = match self {
+            Self::Whole { file, size } => (file, *size),
+            Self::Arriving { file, size: Some(size), pieces, .. } => (file, pieces.next_gap(offset).min(size - 1)),
+            Self::Arriving { file, readable, .. } => (file, *readable),
+            _ => return None,
+        };
+        (end > offset).then_some((file, end))
+    }
 }
 
 /// Where a fill's bytes come from.
@@ -108,6 +124,10 @@ impl Fill {
     pub(crate) fn is_own_request_of(&self, owner: &Owner) -> bool {
         self.download.as_ref().is_some_and(|download| download.provenance == Provenance::OwnRequest)
             && self.is_owned_by(owner)
+    }
+
+    pub(crate) fn is_borrowed(&self) -> bool {
+        self.download.as_ref().is_some_and(|download| download.provenance == Provenance::Borrowed)
     }
 
     pub(crate) fn first_answer(&self) -> Option<Probe> {

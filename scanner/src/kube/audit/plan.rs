@@ -8,7 +8,8 @@ use super::patches::{NodesAre, Patch, patches};
 use super::pod_check::PodChecker;
 use super::schedule::{Sample, Schedule};
 use crate::host::Host;
-use crate::kube::{Fleet, ImageKey, Images, Move, PodResult, Selector, Workloads};
+use crate::kube::workloads::Pod;
+use crate::kube::{Fleet, ImageKey, Images, Move, PodResult, Pull, Selector, Workloads};
 use crate::report::{Container, Fact, Outcome, Report, Severity, Verdict, Workload};
 use crate::rules::Options;
 use crate::start::Launch;
@@ -66,6 +67,22 @@ impl<'a> Audit<'a> {
             }
         }
         keys
+    }
+
+    /// What the nodes will pull: each image on each platform where its pod can land.
+    pub fn pulls(&self) -> Vec<Pull<'a>> {
+        Pull::of(self.wanted_pods(), self.checker.workloads, self.fleet)
+    }
+
+    /// The kind and the name of each workload that [`Self::pulls`] has no node for.
+    pub fn without_nodes(&self) -> BTreeSet<String> {
+        let has_none = |pod: &&Pod| self.fleet.for_pulls(&self.checker.workloads.placement(pod)).is_none();
+        self.wanted_pods().filter(has_none).map(|pod| format!("{} {}", pod.workload.kind, pod.workload.name)).collect()
+    }
+
+    fn wanted_pods(&self) -> impl Iterator<Item = &'a Pod> {
+        let workloads = self.checker.workloads;
+        workloads.pods.iter().filter(|pod| self.selects(&pod.workload) && !workloads.opts_out(pod))
     }
 
     /// The ways in which each image is started. That of a volume is not.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::PodResult;
 use super::advice::ByPool;
-use crate::host::{Host, Isolation, Pool, System};
+use crate::host::{Host, Pool};
 use crate::kube::nodes::Landing;
 use crate::kube::nodes::taint::Taint;
 use crate::kube::patch::{Reviewer, is_for_other_runtime, lacks_address};
@@ -173,13 +173,8 @@ impl<'a> PodChecker<'a> {
         pod.spec.runtime_class.as_ref().filter(|name| !self.workloads.runtime_classes.contains_key(*name))
     }
 
-    fn with_isolation(&self, mut host: Host, pod: &Pod) -> Host {
-        if let System::Windows(windows) = &mut host.system
-            && self.workloads.is_under_hyper_v(pod)
-        {
-            windows.chosen_isolation = Some(Isolation::HyperV);
-        }
-        host
+    fn with_isolation(&self, host: Host, pod: &Pod) -> Host {
+        if self.workloads.is_under_hyper_v(pod) { host.under_hyper_v() } else { host }
     }
 }
 

@@ -121,6 +121,27 @@ impl Fleet {
         self.by_pool(self.reached(placement, Grain::Pool))
     }
 
+    /// `placement` with the tolerations that GKE would add if it has no node without, or `None` if it has none anyway.
+    pub(crate) fn for_pulls(&self, placement: &Placement) -> Option<Placement> {
+        let has_node = |placement: &Placement| !self.landing(placement).is_empty();
+        if has_node(placement) {
+            return Some(placement.clone());
+        }
+        let taints = self.nodes_selected_by(placement).into_iter().flat_map(|node| &node.taints);
+        let added = Vec::from_iter(taints.filter(|taint| taint.is_tolerated_by_gke()).cloned());
+        Some(placement.narrowed(None, &[], &added)).filter(has_node)
+    }
+
+    /// The index of every node where a pod can land, by the index of its pool.
+    pub(crate) fn every_node_for(&self, placement: &Placement) -> BTreeMap<usize, Vec<usize>> {
+        let mut by_pool: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
+        let Some(placement) = self.for_pulls(placement) else { return by_pool };
+        for index in (0..self.nodes.len()).filter(|index| placement.admits(&self.nodes[*index])) {
+            by_pool.entry(self.pool_of[index]).or_default().push(index);
+        }
+        by_pool
+    }
+
     /// As for a pod that can land on `node` alone.
     pub(crate) fn landing_on<'a>(&self, node: &'a Node) -> Landing<'a> {
         self.pools.iter().position(|pool| pool.host == node.host).map(|index| (index, vec![node])).into_iter().collect()

@@ -8,6 +8,7 @@ use super::launch::{TokenOwner, launch};
 use super::target::Target;
 use crate::kube::narrowing::Narrowing;
 use crate::kube::nodes::placement::Placement;
+use crate::oci::Written;
 use crate::report::{Container, Workload};
 use crate::rules::Options;
 use crate::start::Launch;
@@ -77,6 +78,8 @@ pub(crate) struct Spec {
     pub(crate) volumes: Vec<Container>,
     /// Those of its images that are never pulled, so that a node may hold anything under their names.
     pub(crate) local_images: Vec<String>,
+    /// Those for which the registry is asked at each start.
+    pub(crate) always_pulled: Vec<String>,
     /// The image and the command of each container that starts a POSIX shell.
     pub(crate) shells: Vec<(String, String)>,
     /// It has a `runAsUser`, and no options for Windows.
@@ -89,7 +92,7 @@ pub(crate) struct Spec {
     pub(crate) os: Option<String>,
     pub(crate) runtime_class: Option<String>,
     pub(crate) placement: Placement,
-    pub(super) service_account: String,
+    pub(crate) service_account: String,
     pub(crate) pull_secrets: Vec<String>,
 }
 
@@ -120,6 +123,7 @@ impl Spec {
             volumes: items(&spec["volumes"]).iter().filter(|object| object["image"].is_object()).map(volume).collect(),
             // A digest names the same image on the node as in the registry.
             local_images: local.map(|container| container.image).filter(|image| !image.contains('@')).collect(),
+            always_pulled: listed.iter().filter(|it| is_always_pulled(it)).map(|it| container(it).image).collect(),
             shells: listed.iter().filter_map(|object| Some((container(object).image, posix_shell(object)?))).collect(),
             has_linux_user: has_in_context("runAsUser") && !has_in_context("windowsOptions"),
             opts_out: false,
@@ -161,6 +165,12 @@ impl Spec {
             && self.host_process == template.host_process
             && (template.runtime_class.is_none() || self.runtime_class == template.runtime_class)
     }
+}
+
+fn is_always_pulled(container: &Value) -> bool {
+    let image = Written::split(container["image"].as_str().unwrap_or_default());
+    let is_latest = image.tag.map_or(image.digest.is_none(), |tag| tag == "latest");
+    container["imagePullPolicy"].as_str().map_or(is_latest, |policy| policy == "Always")
 }
 
 /// The first word of what `container` runs, if that is a POSIX shell. Most images hand their arguments to `exec`.

@@ -1,4 +1,5 @@
-//! No pull that works directly fails through the mirror. Real containerd pulls seeded scenarios both ways.
+//! No pull that works directly fails through the mirror. Real containerd pulls seeded scenarios both ways:
+//! 1.6, and 2 by each of its ways to pull, in turn by the seed.
 //!
 //! `IMGCOMPAT_TEST_SCENARIOS=0..1000` runs other seeds than the few that CI does.
 
@@ -12,7 +13,7 @@ use std::sync::Mutex;
 use scenario::Scenario;
 use trial::{Node, Route, Trial};
 
-use super::rig::Containerd;
+use super::rig::{Containerd, Puller};
 use crate::support::binary::Sandbox;
 use crate::support::programs::certificate;
 
@@ -58,11 +59,13 @@ fn run_on_a_new_node(seeds: impl Iterator<Item = u64>, tally: &Mutex<Tally>) {
     let sandbox = Sandbox::new();
     certificate(&sandbox, "ca", None);
     certificate(&sandbox, "server", Some("ca"));
-    let node = Node { sandbox: &sandbox, containerd: Containerd::start(&sandbox) };
+    let nodes =
+        Puller::ALL.map(|puller| Node { sandbox: &sandbox, containerd: Containerd::start_as(&sandbox, puller) });
     for scenario in seeds.map(Scenario::generate) {
+        let node = &nodes[scenario.seed as usize % nodes.len()];
         let mut count = |what| *tally.lock().unwrap().counts.entry(what).or_default() += 1;
-        if let Err((route, said)) = compare(&scenario, &node, &mut count) {
-            let violation = format!("{route:?} failed in {scenario:?}\n{said}");
+        if let Err((route, said)) = compare(&scenario, node, &mut count) {
+            let violation = format!("{route:?} failed for {:?} in {scenario:?}\n{said}", node.containerd.puller);
             eprintln!("{violation}");
             tally.lock().unwrap().violations.push(violation);
         }
@@ -76,6 +79,9 @@ fn compare(scenario: &Scenario, node: &Node<'_>, count: &mut impl FnMut(&'static
         return Ok(());
     }
     count("worked directly");
+    if matches!(node.containerd.puller, Puller::Ranges(_)) {
+        count("worked directly in ranges");
+    }
     if scenario.is_tls {
         count("worked directly over TLS");
     }

@@ -7,10 +7,8 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use crate::real::chart::CHART;
-use crate::real::image::{self, STATIC_BINARY};
 use crate::real::rig::{PASSWORD, USER};
-use crate::support::binary::{BINARY, Run, Sandbox};
+use crate::support::binary::{Run, Sandbox};
 use crate::support::images::{Image, Item, Layer, tar};
 use crate::support::kubernetes::{node, pod};
 
@@ -67,6 +65,11 @@ impl Cluster {
     /// Runs a program on the node.
     pub fn run(&self, command: &[&str]) -> Run {
         self.sandbox.run(SCRIPT, &[&["exec", "cluster"], command].concat())
+    }
+
+    /// The same, for a program that the test starts itself.
+    pub fn command(&self, command: &[&str]) -> Command {
+        self.sandbox.command(SCRIPT, &[&["exec", "cluster"], command].concat())
     }
 
     /// `line` is split at spaces.
@@ -131,29 +134,6 @@ impl Cluster {
     /// Pushes an image that the node does not have yet.
     pub fn push_app(&self, registry: &str, name: &str) -> String {
         self.push(registry, name, &app(format!("{registry}/{name}").as_bytes()))
-    }
-
-    /// Pushes what the Dockerfile makes of the binary under test, as `imgcompat:TAG`.
-    pub fn push_imgcompat(&self, tag: &str) {
-        self.push_binary(STATIC_BINARY, tag);
-    }
-
-    /// The same for the release to upgrade from, and returns its chart. That is this one, unless
-    /// `IMGCOMPAT_TEST_EARLIER` names a checkout that has been built with `cargo build --release`.
-    pub fn push_earlier(&self, tag: &str) -> String {
-        let Ok(folder) = std::env::var("IMGCOMPAT_TEST_EARLIER") else {
-            self.push_imgcompat(tag);
-            return CHART.into();
-        };
-        self.push_binary(&format!("{folder}/target/release/imgcompat"), tag);
-        format!("{folder}/deploy/helm/imgcompat")
-    }
-
-    fn push_binary(&self, binary: &str, tag: &str) {
-        let built = image::build(&self.sandbox, binary, &self.file("pki/public-ca.crt"));
-        let archive = self.sandbox.path("image.tar");
-        self.sandbox.run("docker", &["save", "--output", &archive, &built.1]).succeeds();
-        self.run_line(&format!("{BINARY} push {archive} {PUBLIC_REGISTRY}/imgcompat:{tag} --host this")).succeeds();
     }
 
     /// A pull secret for both registries that want a login.

@@ -81,6 +81,9 @@ drain-delay = {{ include "imgcompat.interval" .Values.drainDelay }}
 {{- if and (hasKey .Values "tagTtl") (ne (toString .Values.tagTtl) "") }}
 tag-ttl = {{ include "imgcompat.interval" .Values.tagTtl }}
 {{- end }}
+{{- if .Values.bucketRedirect }}
+bucket-redirect = true
+{{- end }}
 {{- with .Values.bucket }}
 bucket = {{ . | toJson }}
 {{- end }}
