@@ -111,6 +111,10 @@ impl<'a> Call<'a> {
         self.header(header::USER_AGENT).unwrap_or("")
     }
 
+    pub(super) fn is_containerds_head(&self) -> bool {
+        self.is_head() && self.user_agent().contains("containerd")
+    }
+
     pub(super) fn is_head(&self) -> bool {
         self.head.method == http::Method::HEAD
     }

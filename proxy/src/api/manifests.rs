@@ -32,7 +32,8 @@ pub(super) async fn get(
             return Ok(respond(&served));
         }
     };
-    let request = TagRequest { scope, tag, asker, trust, started: call.started };
+    let request =
+        TagRequest { scope, tag, asker, trust, started: call.started, is_resolving: call.is_containerds_head() };
     let Resolved { decision, served } = mirror.resolve_tag(&request).await.map_err(failed)?;
     let answer = match &decision {
         Decision::Refuse(refusal) => refusals.refuse(call, refusal),

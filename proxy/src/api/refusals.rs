@@ -33,7 +33,7 @@ impl Refusals {
         let hash = Digest::of(refusal.reason.as_bytes());
         let digest =
             format!("sha256:{MARK}{:08x}{}", refusal.image_build.unwrap_or(0), &hash.hex()[..32]).parse::<Digest>();
-        let Some(digest) = digest.ok().filter(|_| call.is_head() && call.user_agent().contains("containerd")) else {
+        let Some(digest) = digest.ok().filter(|_| call.is_containerds_head()) else {
             return Err(denied(&refusal.reason));
         };
         self.0.insert(digest.clone(), Arc::clone(&refusal.without_image));

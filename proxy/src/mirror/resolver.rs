@@ -36,6 +36,8 @@ pub(crate) struct TagRequest<'a> {
     pub(crate) asker: Option<&'a Asker>,
     pub(crate) trust: Trust,
     pub(crate) started: Instant,
+    /// It is the `HEAD` with which containerd begins a pull, and which can show it no warning.
+    pub(crate) is_resolving: bool,
 }
 
 pub(crate) struct Mirror {
@@ -50,7 +52,7 @@ pub(crate) struct Mirror {
     documents: Documents,
     manifests: Arc<Manifests>,
     blobs: Arc<Blobs>,
-    steerer: Steerer,
+    steerer: Arc<Steerer>,
     /// `None` unless `foreign-layer-hosts` lists some.
     foreign: Option<Foreign>,
     repeats: Repeats,
@@ -91,7 +93,8 @@ impl Mirror {
             tasks.clone(),
         );
         let blobs = Arc::new(blobs);
-        let steerer = Steerer::new(config.clone(), manifests.clone(), blobs.clone(), history.clone());
+        let steerer =
+            Arc::new(Steerer::new(config.clone(), manifests.clone(), blobs.clone(), history.clone(), tasks.clone()));
         let foreign = (!config.foreign_layer_hosts.is_empty()).then(|| Foreign {
             hosts: config.foreign_layer_hosts.as_slice().into(),
             silence_limit: config.silence_limit(),
@@ -129,7 +132,7 @@ impl Mirror {
     }
 
     pub(crate) async fn resolve_tag(&self, request: &TagRequest<'_>) -> Result<Resolved, Error> {
-        let TagRequest { scope, tag, asker, trust, started } = *request;
+        let TagRequest { scope, tag, asker, trust, started, .. } = *request;
         if trust == Trust::Never || self.config.tag_ttl.0.is_zero() {
             return Box::pin(self.resolve_tag_afresh(request)).await;
         }
@@ -147,6 +150,18 @@ impl Mirror {
     async fn resolve_tag_afresh(&self, request: &TagRequest<'_>) -> Result<Resolved, Error> {
         let version = Version::Tag(request.tag.to_owned());
         let mut original = self.manifests.get(request.scope, &version, request.trust).await?;
+        // Judging a new image takes two more trips, and the node's own requests for the same would be confirmed again.
+        if let Some(Asker { host, .. }) = request.asker
+            && request.is_resolving
+            && original.outcome == CacheOutcome::Miss
+            && self.steerer.has_no_choice(&original, host)
+        {
+            self.steerer.decide_later(request.scope, request.tag, &original, host);
+            return Ok(Resolved {
+                decision: Decision::Original,
+                served: Served { fresh_for: Duration::ZERO, ..original },
+            });
+        }
         let mut resolved = self.judge(request, &original).await;
         // The tag may have gained the node's variant, so we refuse only on the upstream's present word.
         if matches!(resolved.decision, Decision::Refuse(_)) && !original.fresh_for.is_zero() {

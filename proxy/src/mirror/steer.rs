@@ -9,7 +9,7 @@ use futures_util::{FutureExt, TryStreamExt};
 use imgcompat_common::cache::{Bounds, Cache};
 use imgcompat_common::text::matches_pattern;
 use imgcompat_scanner::host::{Host, WindowsVersion};
-use imgcompat_scanner::oci::{Descriptor, Digest, Document, Version};
+use imgcompat_scanner::oci::{Content, Descriptor, Digest, Document, Version};
 use imgcompat_scanner::report::Report;
 use imgcompat_scanner::rules::{self, Image, Options, Steering};
 use imgcompat_scanner::source::{Fetch, read_image};
@@ -22,6 +22,7 @@ use super::manifests::{Manifests, Served};
 use crate::cache::{CacheOutcome, Chunk};
 use crate::config::Config;
 use crate::permits::{Scope, Trust};
+use crate::tasks::Tasks;
 
 const MAX_DECISIONS: u64 = 10_000;
 const DECISION_TTL: Duration = Duration::from_secs(60);
@@ -31,6 +32,7 @@ pub(super) struct Steerer {
     manifests: Arc<Manifests>,
     blobs: Arc<Blobs>,
     history: Arc<History>,
+    tasks: Tasks,
     /// By repository, tag, the tag's digest, and host.
     decisions: Cache<(Arc<str>, String, Digest, Host), Decision>,
 }
@@ -41,9 +43,10 @@ impl Steerer {
         manifests: Arc<Manifests>,
         blobs: Arc<Blobs>,
         history: Arc<History>,
+        tasks: Tasks,
     ) -> Self {
         let decisions = Cache::new(Bounds::of(MAX_DECISIONS).lifetime(DECISION_TTL));
-        Self { config, manifests, blobs, history, decisions }
+        Self { config, manifests, blobs, history, tasks, decisions }
     }
 
     /// `root` is what `tag` points at.
@@ -72,6 +75,19 @@ impl Steerer {
         self.history.add(Event::now(image_name, host, &decision, reason));
         self.decisions.insert(key, decision.clone());
         Ok(decision)
+    }
+
+    /// Whether `host` gets this index whatever is below it.
+    pub(super) fn has_no_choice(&self, root: &Served, host: &Host) -> bool {
+        let Content::Index(entries) = root.document.content() else { return false };
+        !self.config.enforce && rules::has_no_choice(entries, host, self.config.steer)
+    }
+
+    /// Decides for the status page while the node goes on, which also fetches what it asks for next.
+    pub(super) fn decide_later(self: &Arc<Self>, scope: &Scope, tag: &str, root: &Served, host: &Host) {
+        let (steerer, scope, tag, root, host) =
+            (Arc::clone(self), scope.clone(), tag.to_owned(), root.clone(), host.clone());
+        self.tasks.spawn(async move { _ = steerer.decide(&scope, &tag, &root, &host).await });
     }
 
     fn decision(&self, scope: &Scope, image: &Image, report: &Report, host: &Host, image_name: &str) -> Decision {

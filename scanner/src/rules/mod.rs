@@ -41,4 +41,4 @@ pub(crate) use pod::{check_pod, check_volume, os_finding, shell_finding};
 pub(crate) use pod_images::PodImages;
 pub use releases::runnable_bases;
 pub(crate) use start::{refusal, start_questions};
-pub use steering::{SteerMode, Steering, steer};
+pub use steering::{SteerMode, Steering, has_no_choice, steer};

@@ -4,10 +4,10 @@ use std::str::FromStr;
 
 use serde::Deserialize;
 
-use super::Image;
 use super::pick::also_fetched;
-use crate::host::{Host, Isolation, Runtime};
-use crate::oci::Digest;
+use super::{Image, could_suit};
+use crate::host::{Cpu, Host, Isolation, Runtime};
+use crate::oci::{Descriptor, Digest, Platform, media_type};
 use crate::report::{Code, Report, Verdict};
 
 /// When a tag is answered with one variant instead of the index.
@@ -70,6 +70,16 @@ pub fn steer(image: &Image, report: &Report, host: &Host, mode: SteerMode) -> St
     } else {
         Steering::Warn
     }
+}
+
+/// Whether an index with these `entries` is never steered for `host`, whatever its children turn out to be. That holds for
+/// a Linux node that has just one entry to take, which every runtime takes.
+pub fn has_no_choice(entries: &[Descriptor], host: &Host, mode: SteerMode) -> bool {
+    let suits = |entry: &&Descriptor| entry.platform.as_ref().is_none_or(|platform| could_suit(platform, host));
+    let [only] = Vec::from_iter(entries.iter().filter(suits))[..] else { return false };
+    let is_exact = |it: &Platform| it.os == "linux" && Cpu::of(it) == host.cpu && it.os_features.is_empty();
+    let is_manifest = [media_type::OCI_MANIFEST, media_type::DOCKER_MANIFEST].contains(&only.media_type.as_str());
+    mode != SteerMode::Always && is_manifest && only.platform.as_ref().is_some_and(is_exact)
 }
 
 /// Whether to steer a node whose own pick would run. The index has the digest that is signed, and that other pools can

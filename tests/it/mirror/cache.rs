@@ -96,7 +96,7 @@ fn a_cut_or_stalled_download_resumes_where_it_stopped() {
 fn a_large_layer_comes_in_a_few_ranges_or_in_one_stream_where_those_are_refused() {
     let (sandbox, upstream, layer, path) = stocked(40 * MIB);
     for (name, act, requests) in
-        [("ranges", Act::Normally, 10), ("ignored", Act::IgnoreRange, 1), ("refused", Act::status(416), 2)]
+        [("ranges", Act::Normally, 12), ("ignored", Act::IgnoreRange, 1), ("refused", Act::status(416), 2)]
     {
         upstream.state().seen.clear();
         upstream.bytes_sent.store(0, SeqCst);

@@ -48,18 +48,18 @@ fn a_far_range_is_fetched_out_of_turn_and_kept_and_the_last_byte_waits_for_the_d
     let (second_piece, all_else) = (Gate::closed(), Gate::closed());
     let gates = (second_piece.clone(), all_else.clone());
     upstream.script(move |seen| match range_start(seen).map(|start| start / MIB) {
-        None | Some(92) => Act::Normally,
-        Some(4) => Act::PauseAfter(MIB, gates.0.clone()),
-        Some(_) => Act::PauseAfter(MIB, gates.1.clone()),
+        None | Some(94) => Act::Normally,
+        Some(1) => Act::PauseAfter(MIB / 2, gates.0.clone()),
+        Some(_) => Act::PauseAfter(MIB / 2, gates.1.clone()),
     });
     let mirror = sandbox.mirror(&upstream, &[]);
-    let mut far = mirror.get(&path).header("range", &format!("bytes={}-", 93 * MIB)).start();
-    // One connection comes free, while eleven pieces before the far one have not been asked for.
+    let mut far = mirror.get(&path).header("range", &format!("bytes={}-", 95 * MIB)).start();
+    // One connection comes free, while thirteen pieces before the far one have not been asked for.
     second_piece.open();
-    far.read_to(3 * MIB - 1);
-    assert_eq!(far.body.len(), 3 * MIB - 1);
+    far.read_to(MIB - 1);
+    assert_eq!(far.body.len(), MIB - 1);
     all_else.open();
-    far.finish().assert_is(&layer.bytes[93 * MIB..]);
+    far.finish().assert_is(&layer.bytes[95 * MIB..]);
     assert_eq!(mirror.metric("upstream_bytes_total"), layer.bytes.len() as u64);
 }
 
@@ -67,7 +67,7 @@ fn a_far_range_is_fetched_out_of_turn_and_kept_and_the_last_byte_waits_for_the_d
 fn a_range_of_wrong_bytes_never_reaches_the_end_of_the_layer() {
     let (sandbox, upstream, _, path) = stocked(40 * MIB);
     upstream
-        .script(|seen| if range_start(seen) == Some(8 * MIB) { Act::Corrupt } else { Act::BytesPerSecond(8_000_000) });
+        .script(|seen| if range_start(seen) == Some(10 * MIB) { Act::Corrupt } else { Act::BytesPerSecond(8_000_000) });
     let mirror = sandbox.mirror(&upstream, &[]);
     let answer = mirror.get(&path).header("range", &format!("bytes={}-", 32 * MIB)).send();
     assert!(answer.status >= 500 || !answer.is_complete);

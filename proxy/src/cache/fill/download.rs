@@ -221,14 +221,14 @@ impl Job {
             expected_size = head.size;
             is_vouched = head.is_vouched;
         }
-        let will_be_split = |size: &u64| {
+        let may_be_split = |size: &u64| {
             let has_room =
                 *size <= self.resources.store.capacity() && self.resources.large_fills.available_permits() > 0;
-            self.split().piece_length(*size) < *size && has_room && !is_suspect
+            has_room && !is_suspect
         };
         let body = self
             .upstream()
-            .get_start(expected_size.filter(will_be_split).map(|size| self.split().piece_length(size)))
+            .get_start(expected_size.filter(may_be_split).and_then(|size| self.split().first_of_several(size)))
             .await?;
         self.download.first_answer.get_or_init(|| if is_vouched { Probe::Vouched } else { body.as_probe() });
         Ok(body)

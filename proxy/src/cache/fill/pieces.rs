@@ -25,18 +25,27 @@ pub(crate) enum Split {
 }
 
 impl Split {
-    pub(crate) fn piece_length(self, size: u64) -> u64 {
+    /// The length of each piece, from the first on and without end.
+    pub(crate) fn lengths(self, size: u64) -> impl Iterator<Item = u64> {
         let connections = MAX_CONNECTIONS as u64;
-        let length = if size >= MIN_LARGE_BYTES {
-            // Two rounds for each connection keep the front moving, and the request count modest.
-            size.div_ceil(2 * connections).clamp(MIN_PIECE_BYTES, MAX_PIECE_BYTES).max(size / MAX_PIECES)
+        let (first, longest) = if size >= MIN_LARGE_BYTES {
+            // A client reads from the front, and would idle until the first round of pieces ends. So they begin short.
+            // Two rounds for each connection keep the request count modest.
+            (BLOCK_BYTES, size.div_ceil(2 * connections).clamp(MIN_PIECE_BYTES, MAX_PIECE_BYTES).max(size / MAX_PIECES))
         } else if size >= MIN_MIDDLING_BYTES && self == Self::MiddlingToo {
             // One round, since a second trip to the upstream would cost more than it gains.
-            size.div_ceil(connections)
+            (size.div_ceil(connections), size.div_ceil(connections))
         } else {
-            return size;
+            (size.max(1), size.max(1))
         };
-        length.next_multiple_of(BLOCK_BYTES)
+        let step = (longest / connections).max(BLOCK_BYTES);
+        let next = move |length: &u64| Some(length.saturating_add(step).min(longest));
+        std::iter::successors(Some(first), next).map(|length| length.next_multiple_of(BLOCK_BYTES))
+    }
+
+    /// The length of the first piece, if there are several.
+    pub(crate) fn first_of_several(self, size: u64) -> Option<u64> {
+        self.lengths(size).next().filter(|length| *length < size)
     }
 }
 
@@ -68,23 +77,27 @@ impl Piece {
 
 pub(crate) struct Pieces {
     pub(super) list: Vec<Piece>,
-    length: u64,
 }
 
 impl Pieces {
     /// A blob of unknown size is one piece with no end.
     pub(super) fn new(size: Option<u64>, split: Split) -> Self {
-        let end = size.unwrap_or(u64::MAX);
-        let length = size.map_or(u64::MAX, |size| split.piece_length(size)).max(1);
-        let piece = |number: u64| {
-            let start = number * length;
-            Piece { position: start.into(), end: start.saturating_add(length).min(end), is_awaited: false.into() }
-        };
-        Self { list: (0..end.div_ceil(length)).map(piece).collect(), length }
+        let piece = |start: u64, end| Piece { position: start.into(), end, is_awaited: false.into() };
+        let Some(size) = size else { return Self { list: vec![piece(0, u64::MAX)] } };
+        let (mut list, mut start) = (Vec::new(), 0);
+        for length in split.lengths(size) {
+            if start == size {
+                break;
+            }
+            let end = start.saturating_add(length).min(size);
+            list.push(piece(start, end));
+            start = end;
+        }
+        Self { list }
     }
 
     fn from(&self, offset: u64) -> &[Piece] {
-        usize::try_from(offset / self.length).ok().and_then(|index| self.list.get(index..)).unwrap_or_default()
+        &self.list[self.list.partition_point(|piece| piece.end <= offset)..]
     }
 
     /// The first byte from `offset` on that is not in the file yet, or the blob's end.
