@@ -153,7 +153,7 @@ fn answer(seen: &Seen, pods: usize, owners: Owners, registry: &str) -> Act {
     let nodes = (pods / PODS_PER_NODE).max(3);
     let deployments = if owners == Owners::Deployments { pods / REPLICAS } else { 0 };
     if seen.path.contains("/v1alpha1") || seen.path.contains("karpenter") {
-        return Act::status(404);
+        return Act::with_header(404, "content-type", "text/plain");
     }
     let (count, template) = match seen.path.rsplit('/').next().unwrap() {
         "login" => {

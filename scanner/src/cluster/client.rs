@@ -297,6 +297,10 @@ fn failed(action: &str, path: &str, cause: &kube::Error) -> Error {
         kube::Error::Api(status) => match status.code {
             401 | 403 => (ErrorKind::Forbidden, status.message.clone()),
             404 => (ErrorKind::NotFound, status.message.clone()),
+            // Any JSON object reads as a Status, such as the refusal of a gateway in front of the API server.
+            _ if status.message.is_empty() => {
+                (ErrorKind::Unavailable, "it answered with an error, and no reason".into())
+            }
             _ => (ErrorKind::Unavailable, status.message.clone()),
         },
         other => (ErrorKind::Unavailable, root_cause(other)),

@@ -180,8 +180,20 @@ impl<'de> DeserializeSeed<'de> for Locator<'_> {
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
         self.values.add::<D::Error>(1)?;
-        deserializer.deserialize_any(self)
+        let value = deserializer.deserialize_any(self)?;
+        if self.parser == Parser::Yaml && value.as_str().is_some_and(is_fused_field) {
+            return Err(D::Error::custom("a no-break space follows a key's colon"));
+        }
+        Ok(value)
     }
+}
+
+/// With a no-break space after its colon, YAML reads a field as text, which then stands in place of the whole mapping.
+/// Prose has capitals or spaces before a colon, and a block of text has line breaks.
+fn is_fused_field(text: &str) -> bool {
+    let Some((key, rest)) = text.split_once(":\u{a0}") else { return false };
+    let is_key = key.starts_with(|first: char| first.is_ascii_lowercase()) && !key.contains(char::is_whitespace);
+    is_key && !rest.contains('\n')
 }
 
 impl<'de> Visitor<'de> for Locator<'_> {

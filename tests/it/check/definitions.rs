@@ -275,6 +275,15 @@ fn a_field_is_never_lost_behind_a_comment_or_a_no_break_space() {
         "kind: Pod\nspec:\n  containers:\n  - image: REGISTRY/base\n\u{a0} nodeSelector: {kubernetes.io/os: linux}\n";
     project.write("pod.yaml", pod);
     project.check("pod.yaml --host ltsc2022").exits(2).says(&["no-break spaces", "line"]);
+
+    let pod = "kind: Pod\nspec:\n  containers:\n  - image: REGISTRY/base:ltsc2022\n";
+    let selecting = format!("{pod}  nodeSelector:\n    kubernetes.io/os:\u{a0}linux\n");
+    for fused in [&selecting, "services:\n  web:\n    image:\u{a0}REGISTRY/base\n"] {
+        project.write("fused.yaml", fused);
+        project.check("fused.yaml --host ltsc2022").exits(2).says(&["no-break spaces", "line"]);
+    }
+    project.write("prose.yaml", &format!("{pod}metadata:\n  annotations:\n    note: Remarque:\u{a0}voir le wiki\n"));
+    project.check("prose.yaml --host ltsc2022").succeeds();
 }
 
 fn task(platform: Value, image: &str) -> Value {
