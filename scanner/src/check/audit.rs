@@ -59,7 +59,8 @@ impl Checker {
     ) -> BoxFuture<'a, Vec<Patch>> {
         async move {
             let usual = fleet.pools().is_empty().then(Fleet::of_usual_hosts);
-            self.patch_audited(&Audit::new(manifests, usual.as_ref().unwrap_or(fleet)), secrets).await
+            let audit = Audit::new(manifests, usual.as_ref().unwrap_or(fleet)).with_opted_out();
+            self.patch_audited(&audit, secrets).await
         }
         .boxed()
     }

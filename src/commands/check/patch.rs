@@ -47,6 +47,7 @@ pub(super) async fn run(
     }
 
     let audit = args.audit(&workloads, &outlook);
+    let audit = if args.has_files() { audit.with_opted_out() } else { audit };
     let keys = audit.images();
     let references = keys.iter().filter_map(|key| key.image.parse::<Reference>().ok());
     let checker = Checker::new(login.client(settings, references.map(|reference| reference.registry))?);

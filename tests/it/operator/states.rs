@@ -178,5 +178,6 @@ fn opting_out_ends_both_patches_and_alarms_and_is_counted() {
 
     let file = rig.operator.sandbox.write("apps.json", node_list(&[by_template, by_namespace]));
     rig.check(&["-f", &file, "--strict"]).succeeds().says(&["2 workloads: 0 passed, 0 failed, 2 opted out"]);
-    assert_eq!(rig.check(&["-f", &file, "--patch"]).succeeds().stdout, "");
+    assert_eq!(rig.check(&["-f", &file, "--patch"]).succeeds().stdout.matches("apiVersion").count(), 2);
+    rig.check(&["--patch"]).succeeds().says(&["by-itself"]).never_says("by-template").never_says("by-namespace");
 }

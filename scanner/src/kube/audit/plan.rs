@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use super::change::{ChangeJudge, whole};
 use super::patches::{NodesAre, Patch, patches};
 use super::pod_check::PodChecker;
-use super::schedule::{Sample, Schedule};
+use super::schedule::{OptOuts, Sample, Schedule};
 use crate::host::Host;
 use crate::kube::workloads::Pod;
 use crate::kube::{Fleet, ImageKey, Images, Move, PodResult, Pull, Selector, Workloads};
@@ -23,6 +23,7 @@ pub struct Audit<'a> {
     change: Option<&'a Move>,
     selector: Option<&'a Selector>,
     group_label: Option<&'a str>,
+    opt_outs: OptOuts,
     scheduled: OnceLock<Schedule<'a>>,
 }
 
@@ -30,7 +31,15 @@ impl<'a> Audit<'a> {
     /// An audit of `workloads` on the pools of `fleet`.
     pub fn new(workloads: &'a Workloads, fleet: &'a Fleet) -> Self {
         let checker = PodChecker { workloads, pause: None };
-        Self { checker, fleet, change: None, selector: None, group_label: None, scheduled: OnceLock::new() }
+        Self {
+            checker,
+            fleet,
+            change: None,
+            selector: None,
+            group_label: None,
+            opt_outs: OptOuts::Heeded,
+            scheduled: OnceLock::new(),
+        }
     }
 
     /// An audit on the fleet after `change`. Each fault gets the note `breaks-on-upgrade` or `fails-already`.
@@ -49,6 +58,12 @@ impl<'a> Audit<'a> {
     #[must_use]
     pub fn selecting(self, selector: Option<&'a Selector>) -> Self {
         Self { selector, scheduled: OnceLock::new(), ..self }
+    }
+
+    /// Also judges the workloads that opt out. That is for patching files: they are what the webhook will not place.
+    #[must_use]
+    pub fn with_opted_out(self) -> Self {
+        Self { opt_outs: OptOuts::Ignored, scheduled: OnceLock::new(), ..self }
     }
 
     /// Gives each workload its value of `label` as its `group`.
@@ -195,7 +210,7 @@ impl<'a> Audit<'a> {
     fn scheduled(&self) -> &Schedule<'a> {
         self.scheduled.get_or_init(|| {
             let pods = self.checker.workloads.pods.iter().filter(|pod| self.selects(&pod.workload));
-            Schedule::of(pods, &self.checker, self.fleet, self.change.map(|change| &change.today))
+            Schedule::of(pods, &self.checker, self.fleet, self.change.map(|change| &change.today), self.opt_outs)
         })
     }
 }

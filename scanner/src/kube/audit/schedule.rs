@@ -58,6 +58,13 @@ impl<'a> Reach<'a> {
     }
 }
 
+/// What the label for opting out counts for.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum OptOuts {
+    Heeded,
+    Ignored,
+}
+
 impl<'a> Schedule<'a> {
     /// `today` is the fleet before a change that leads to `fleet`.
     pub(super) fn of(
@@ -65,6 +72,7 @@ impl<'a> Schedule<'a> {
         checker: &PodChecker<'a>,
         fleet: &'a Fleet,
         today: Option<&'a Fleet>,
+        opt_outs: OptOuts,
     ) -> Self {
         let workloads = checker.workloads;
         let mut schedule = Self::default();
@@ -76,7 +84,7 @@ impl<'a> Schedule<'a> {
         let mut reach_of: HashMap<Placement, (usize, Arc<Reach<'a>>)> = HashMap::new();
         let mut sample_of = HashMap::new();
         for pod in pods {
-            if workloads.opts_out(pod) {
+            if opt_outs == OptOuts::Heeded && workloads.opts_out(pod) {
                 schedule.opted_out.extend(seen_opted_out.insert(&pod.workload).then_some(pod));
                 continue;
             }
