@@ -2,10 +2,12 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 
+use serde_json::json;
+
 use super::cache::{MIB, stocked};
 use crate::support::binary::Mirror;
 use crate::support::eventually;
-use crate::support::images::Layer;
+use crate::support::images::{Image, Layer};
 use crate::support::registry::{Act, Gate, Seen};
 
 const CHUNK: usize = 8 * MIB;
@@ -102,6 +104,20 @@ fn a_later_range_that_is_passed_through_waits_for_a_slow_upstream_with_no_error(
     assert_eq!(answer.status, 206);
     gate.open();
     answer.finish().assert_is(&layer.bytes[3 * MIB..]);
+}
+
+#[test]
+fn ranges_are_not_passed_through_unverified_from_a_repository_that_has_sent_wrong_bytes() {
+    let (sandbox, upstream, layer, path) = stocked(4 * MIB);
+    let small = Layer::opaque(vec![7; 2000]);
+    upstream.put("app:small", &Image::build("linux/amd64", std::slice::from_ref(&small), json!({})));
+    upstream.script(|seen| if seen.is("GET", "/blobs/") { Act::Corrupt } else { Act::Normally });
+    let mirror = sandbox.mirror(&upstream, &["--cache-size", "1MiB"]);
+    assert_eq!(mirror.get(&format!("app/blobs/{}", small.digest())).status(), 502);
+    let range = || mirror.get(&path).header("range", &format!("bytes={MIB}-")).send();
+    assert_eq!(range().status, 502);
+    upstream.always(Act::Normally);
+    range().assert_is(&layer.bytes[MIB..]);
 }
 
 #[test]

@@ -59,8 +59,7 @@ impl Programs for Real<'_> {
 #[ignore = "needs real programs"]
 fn containerd_and_crane_get_what_the_upstream_would_give() {
     let played = AtomicUsize::new(0);
-    let count = std::env::var("IMGCOMPAT_TEST_REAL_HISTORIES").map_or(18, |count| count.parse().unwrap());
-    let counts = play_all(0..count, |play| {
+    let counts = play_all(0..18, |play| {
         let pullers = [Puller::V1, Puller::Local, Puller::Transfer, Puller::Ranges(512)];
         let (sandbox, puller) = (Sandbox::new(), pullers[played.fetch_add(1, SeqCst) % pullers.len()]);
         play(Some(&Real { sandbox: &sandbox, containerd: Containerd::start_as(&sandbox, puller) }));

@@ -175,7 +175,7 @@ impl Job {
             Ok((transfer, _turn)) => {
                 self.try_sources(transfer, [Source::Upstream(Some(Box::new(body)))], publish).await
             }
-            Err(cause) if publish != Publish::OnceVerified || body.buffered_whole().is_some() => {
+            Err(cause) if !self.must_verify_first(publish) || body.buffered_whole().is_some() => {
                 *self.download.spare_body.lock() = Some(body);
                 self.uncached(size, &cause)
             }
@@ -191,7 +191,7 @@ impl Job {
                 return Ok((Some(bytes.len() as u64), Publish::OnceVerified));
             }
             Some(_) if body.could_be_page() && !body.is_vouched => return Err(evidence::not_the("blob")),
-            Some(_) => return Err(mismatch(self.digest())),
+            Some(_) => return Err(self.wrong_bytes()),
             None => {}
         }
         let listed_size = self.upstream().listed_size;
@@ -234,6 +234,17 @@ impl Job {
         Ok(body)
     }
 
+    fn wrong_bytes(&self) -> Error {
+        self.resources.failed_downloads.note_wrong_bytes(&self.download.owner);
+        mismatch(self.digest())
+    }
+
+    /// For a blob that cannot be cached. Ranges that are passed through are never hashed, so damage to them would fail
+    /// each pull and raise no suspicion. The repository's other blobs are the only sign of it.
+    fn must_verify_first(&self, publish: Publish) -> bool {
+        publish == Publish::OnceVerified || self.resources.failed_downloads.has_sent_wrong_bytes(&self.download.owner)
+    }
+
     /// Clients will get a second download, but one that has come right once can be expected to again.
     async fn uncached_once_verified(&self, size: Option<u64>, body: Option<BlobBody>, cause: &io::Error) -> State {
         let mut reader = BlobReader::new(self.upstream().clone(), size, body);
@@ -245,7 +256,7 @@ impl Job {
             size += chunk.len() as u64;
         }
         if hasher.finish() != *self.digest() {
-            return State::Failed(mismatch(self.digest()));
+            return State::Failed(self.wrong_bytes());
         }
         self.resources.failed_downloads.clear_suspicion(self.digest(), &self.download.owner);
         self.uncached(Some(size), cause)
@@ -428,9 +439,9 @@ impl Job {
             }
             Fault::Mismatch => {
                 failed_downloads.suspect(self.digest(), &self.download.owner);
-                State::Failed(mismatch(self.digest()))
+                State::Failed(self.wrong_bytes())
             }
-            Fault::Disk(cause) if publish == Publish::OnceVerified => {
+            Fault::Disk(cause) if self.must_verify_first(publish) => {
                 self.uncached_once_verified(transfer.size, None, &cause).await
             }
             Fault::Disk(cause) => self.uncached(transfer.size, &cause),

@@ -27,12 +27,23 @@ pub(crate) struct FailedDownloads {
     paused: Mutex<VecDeque<Paused>>,
     /// Blobs that a repository has sent wrong. None of such a blob is sent on until all of it has verified.
     suspects: Cache<(Digest, Arc<str>), ()>,
+    /// Repositories that have sent any blob wrong.
+    wrong_senders: Cache<Arc<str>, ()>,
 }
 
 impl FailedDownloads {
     pub(crate) fn new() -> Self {
         let suspects = Cache::new(Bounds::of(MAX_SUSPECTS).max_idle(MEMORY));
-        Self { paused: Mutex::default(), suspects }
+        let wrong_senders = Cache::new(Bounds::of(MAX_SUSPECTS).lifetime(MEMORY));
+        Self { paused: Mutex::default(), suspects, wrong_senders }
+    }
+
+    pub(crate) fn note_wrong_bytes(&self, owner: &Owner) {
+        self.wrong_senders.insert(owner.repository.clone(), ());
+    }
+
+    pub(crate) fn has_sent_wrong_bytes(&self, owner: &Owner) -> bool {
+        self.wrong_senders.get(&owner.repository).is_some()
     }
 
     pub(crate) fn suspect(&self, digest: &Digest, owner: &Owner) {

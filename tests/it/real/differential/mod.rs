@@ -18,8 +18,9 @@ use crate::support::binary::Sandbox;
 use crate::support::programs::certificate;
 
 const USUAL_SEEDS: &str = "0..48";
-/// Late 408s, wrong bytes on a failing disk, and a stall in the sample of a cached layer.
-const RARE_SEEDS: [u64; 3] = [109, 113, 420];
+/// Late 408s, wrong bytes on a failing disk, a stall in the sample of a cached layer, and ranges that are cut off or
+/// passed through with wrong bytes.
+const RARE_SEEDS: [u64; 5] = [109, 113, 420, 291, 299];
 /// They mostly wait.
 const NODES: usize = 8;
 /// After this many a node starts afresh, so that its content store stays small.
@@ -79,7 +80,8 @@ fn compare(scenario: &Scenario, node: &Node<'_>, count: &mut impl FnMut(&'static
         return Ok(());
     }
     count("worked directly");
-    if matches!(node.containerd.puller, Puller::Ranges(_)) {
+    let is_in_ranges = matches!(node.containerd.puller, Puller::Ranges(_));
+    if is_in_ranges {
         count("worked directly in ranges");
     }
     if scenario.is_tls {
@@ -88,7 +90,7 @@ fn compare(scenario: &Scenario, node: &Node<'_>, count: &mut impl FnMut(&'static
 
     let mut trial = Trial::set_up(scenario, Route::WithFallback, node);
     let mut outcome = trial.pull();
-    if outcome.is_err() && scenario.can_damage_a_transfer() {
+    if outcome.is_err() && scenario.can_damage_a_transfer(is_in_ranges) {
         count("needed a second pull after damage in transit");
         node.wait_for_clean_up();
         outcome = trial.pull();

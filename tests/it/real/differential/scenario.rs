@@ -124,7 +124,7 @@ impl Scenario {
     }
 
     /// Whether wrong bytes or a reset can come after the first byte, where containerd has no way back.
-    pub fn can_damage_a_transfer(&self) -> bool {
+    pub fn can_damage_a_transfer(&self, is_in_ranges: bool) -> bool {
         // containerd decodes no answer to a range.
         let gzips_ranges = self.oddities.contains(&Oddity::RangesIgnored)
             && self.oddities.iter().any(|oddity| matches!(oddity, Oddity::Gzipped(Part::Blobs | Part::All)));
@@ -132,6 +132,8 @@ impl Scenario {
         match self.discrimination {
             Some(Discrimination::Corrupt(Part::Blobs | Part::All)) => true,
             Some(Discrimination::CutAndRefused(_) | Discrimination::StallsHalfway) if cannot_be_resumed => true,
+            // A node takes all ranges of a layer from one host, and the mirror may not resume.
+            Some(Discrimination::CutAndRefused(_)) if is_in_ranges => true,
             _ => matches!(self.mishap, Some(Mishap::Restart(_))),
         }
     }
