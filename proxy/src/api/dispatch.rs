@@ -11,6 +11,7 @@ use super::call::{Call, NODE_NAME, Peer, Trace};
 use super::listings::Listings;
 use super::login::Logins;
 use super::pushes::Pushes;
+use super::range::Wanted;
 use super::refusals::Refusals;
 use super::reply::{Answer, Failure, Reply, Response};
 use super::route::{Resource, Route};
@@ -27,6 +28,8 @@ use crate::upstream::Upstreams;
 
 const API_VERSION: HeaderName = HeaderName::from_static("docker-distribution-api-version");
 const NAMESPACE: HeaderName = HeaderName::from_static("oci-namespace");
+/// In client time-outs. A request may wait out another's question to the upstream, and then its own.
+const LATER_RANGE_PATIENCE: u32 = 3;
 
 /// What the API is put in front of.
 pub(crate) struct Parts {
@@ -102,7 +105,10 @@ impl Api {
         // containerd does not fall back from a mirror that is silent. It neither pushes through one, nor lists tags.
         let may_hold_up_a_pull = head.method.is_safe() && !matches!(route, Route::Repository(_, Resource::Tags));
         let answer = if may_hold_up_a_pull {
-            let timeout = self.config.client_timeout();
+            // It takes all ranges of a layer from one host, so an error for a later one only fails the pull.
+            let is_later_range =
+                matches!(Wanted::of(call.header(header::RANGE), u64::MAX), Wanted::Part(range) if range.start > 0);
+            let timeout = self.config.client_timeout() * if is_later_range { LATER_RANGE_PATIENCE } else { 1 };
             let late = |_| Err(Failure::unavailable(format!("the upstream did not answer within {timeout:?}")));
             tokio::time::timeout_at(call.started + timeout, answer).await.unwrap_or_else(late)
         } else {

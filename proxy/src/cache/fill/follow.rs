@@ -195,7 +195,12 @@ impl Cursor {
             check = Some(Check { digest: digest.clone(), hasher, remaining });
         }
         self.direct = Some(Direct::new(reader, check, share));
-        self.next_direct().await
+        let first = self.next_direct().await;
+        // Whoever asks for a later range has earlier ones from us, and is let down after its first byte.
+        if first.is_err() && self.rest.start > 0 {
+            self.follower.suspect();
+        }
+        first
     }
 
     async fn next_direct(&mut self) -> Result<Option<Chunk>, Error> {

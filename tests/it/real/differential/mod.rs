@@ -18,9 +18,9 @@ use crate::support::binary::Sandbox;
 use crate::support::programs::certificate;
 
 const USUAL_SEEDS: &str = "0..48";
-/// Late 408s, wrong bytes on a failing disk, a stall in the sample of a cached layer, and ranges that are cut off or
-/// passed through with wrong bytes.
-const RARE_SEEDS: [u64; 5] = [109, 113, 420, 291, 299];
+/// Late 408s, wrong bytes on a failing disk, a stall in the sample of a cached layer, and ranges that are cut off,
+/// passed through with wrong bytes, or slow to be confirmed.
+const RARE_SEEDS: [u64; 7] = [109, 113, 420, 291, 571, 299, 623];
 /// They mostly wait.
 const NODES: usize = 8;
 /// After this many a node starts afresh, so that its content store stays small.
