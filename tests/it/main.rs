@@ -13,8 +13,8 @@ mod logins;
 mod mirror;
 mod node_config;
 mod operator;
-#[cfg(target_os = "linux")]
 mod pools;
+#[cfg(target_os = "linux")]
 mod real;
 mod release;
 mod repository;
