@@ -118,6 +118,11 @@ fn ranges_are_not_passed_through_unverified_from_a_repository_that_has_sent_wron
     assert_eq!(range().status, 502);
     upstream.always(Act::Normally);
     range().assert_is(&layer.bytes[MIB..]);
+
+    // A node asks for many ranges, and the layer is verified for the first alone.
+    let before = mirror.metric("upstream_bytes_total");
+    range().assert_is(&layer.bytes[MIB..]);
+    assert!(mirror.metric("upstream_bytes_total") - before <= layer.bytes.len() as u64);
 }
 
 #[test]

@@ -242,7 +242,8 @@ impl Job {
     /// For a blob that cannot be cached. Ranges that are passed through are never hashed, so damage to them would fail
     /// each pull and raise no suspicion. The repository's other blobs are the only sign of it.
     fn must_verify_first(&self, publish: Publish) -> bool {
-        publish == Publish::OnceVerified || self.resources.failed_downloads.has_sent_wrong_bytes(&self.download.owner)
+        publish == Publish::OnceVerified
+            || self.resources.failed_downloads.is_in_doubt(self.digest(), &self.download.owner)
     }
 
     /// Clients will get a second download, but one that has come right once can be expected to again.
@@ -259,6 +260,7 @@ impl Job {
             return State::Failed(self.wrong_bytes());
         }
         self.resources.failed_downloads.clear_suspicion(self.digest(), &self.download.owner);
+        self.resources.failed_downloads.note_verified(self.digest(), &self.download.owner);
         self.uncached(Some(size), cause)
     }
 

@@ -29,21 +29,30 @@ pub(crate) struct FailedDownloads {
     suspects: Cache<(Digest, Arc<str>), ()>,
     /// Repositories that have sent any blob wrong.
     wrong_senders: Cache<Arc<str>, ()>,
+    /// Blobs that cannot be cached, and have come right from a repository.
+    verified: Cache<(Digest, Arc<str>), ()>,
 }
 
 impl FailedDownloads {
     pub(crate) fn new() -> Self {
         let suspects = Cache::new(Bounds::of(MAX_SUSPECTS).max_idle(MEMORY));
         let wrong_senders = Cache::new(Bounds::of(MAX_SUSPECTS).lifetime(MEMORY));
-        Self { paused: Mutex::default(), suspects, wrong_senders }
+        let verified = Cache::new(Bounds::of(MAX_SUSPECTS).lifetime(MEMORY));
+        Self { paused: Mutex::default(), suspects, wrong_senders, verified }
     }
 
     pub(crate) fn note_wrong_bytes(&self, owner: &Owner) {
         self.wrong_senders.insert(owner.repository.clone(), ());
     }
 
-    pub(crate) fn has_sent_wrong_bytes(&self, owner: &Owner) -> bool {
+    pub(crate) fn note_verified(&self, digest: &Digest, owner: &Owner) {
+        self.verified.insert((digest.clone(), owner.repository.clone()), ());
+    }
+
+    /// Whether its repository has sent wrong bytes, and this blob has not been seen to come right.
+    pub(crate) fn is_in_doubt(&self, digest: &Digest, owner: &Owner) -> bool {
         self.wrong_senders.get(&owner.repository).is_some()
+            && self.verified.get(&(digest.clone(), owner.repository.clone())).is_none()
     }
 
     pub(crate) fn suspect(&self, digest: &Digest, owner: &Owner) {

@@ -26,7 +26,7 @@ pub(crate) enum Split {
 
 impl Split {
     /// The length of each piece, from the first on and without end.
-    pub(crate) fn lengths(self, size: u64) -> impl Iterator<Item = u64> {
+    fn lengths(self, size: u64) -> impl Iterator<Item = u64> {
         let connections = MAX_CONNECTIONS as u64;
         let (first, longest) = if size >= MIN_LARGE_BYTES {
             // A client reads from the front, and would idle until the first round of pieces ends. So they begin short.
